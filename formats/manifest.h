@@ -1,0 +1,33 @@
+/* manifest.json of a converted directory: see docs/format.md. */
+#ifndef FORMATS_MANIFEST_H
+#define FORMATS_MANIFEST_H
+
+#include "formats/store.h"
+
+#define QF_MANIFEST_NAME "manifest.json"
+#define QF_FORMAT_NAME "qquant"
+enum { QF_FORMAT_VERSION = 1, QF_PART_ALIGNMENT = 64 };
+
+/* The file in which writers put a part, such as "weights.pos". Several parts may share one. */
+const char *qf_part_file(qf_part part);
+
+/* Returns {"format", "format_version", "files": {}, "tensors": []}, or NULL with err set. Writers add
+ * "source" and "recipe", which readers of the weights ignore. */
+json_t *qf_manifest_new(qf_error *err);
+
+bool qf_manifest_add_file(json_t *manifest, const char *name, size_t size, uint32_t crc32, qf_error *err);
+
+/* Uses the entry's name, shape and tensor description. offsets[part] is a position in qf_part_file. */
+bool qf_manifest_add_tensor(json_t *manifest, const qf_entry *entry, const size_t offsets[QF_PART_COUNT],
+                            qf_error *err);
+
+/* Adds the manifest's own checksum, and returns its text, to be released with free. */
+char *qf_manifest_seal(json_t *manifest, qf_error *err);
+
+/* Loads a directory's manifest, checking its format name, version and own checksum. */
+json_t *qf_manifest_load(const char *directory, qf_error *err);
+
+/* Fills a store from store->manifest, checking the size of every file and the extent of every part. */
+bool qf_manifest_read_tensors(qf_store *store, qf_error *err);
+
+#endif

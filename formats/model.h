@@ -1,0 +1,40 @@
+/* A store's tensors matched to the roles of an architecture, with every shape checked. */
+#ifndef FORMATS_MODEL_H
+#define FORMATS_MODEL_H
+
+#include "formats/architecture.h"
+#include "formats/store.h"
+
+typedef struct {
+    const qf_entry *weight, *bias; /* NULL when absent */
+    qf_tensor tensor;              /* the weight as [out, in], however the checkpoint holds it */
+} qf_module;
+
+/* Indexed by role. */
+typedef struct {
+    qf_module role[QF_ROLE_COUNT];
+} qf_modules;
+
+/* Every tensor of the store is in a module, or is a derived buffer or the second copy of a tied
+ * embedding: anything else would change the model unnoticed, and is refused. */
+typedef struct {
+    qf_config config;
+    qf_modules shared;  /* the roles outside layers */
+    qf_modules *layers; /* [config.layers] */
+    bool tied;          /* the head and the embedding are one entry */
+} qf_model;
+
+typedef enum {
+    QF_BOUND,
+    QF_UNKNOWN_ARCHITECTURE, /* no config.json, or a family that we don't know: the tensors may be fine */
+    QF_BAD_MODEL,
+} qf_binding;
+
+/* Reads config.json beside the store, which must outlive the model. Sets err unless QF_BOUND.
+ * Checkpoints that another tool has quantized (GPTQ, AWQ, FP8) are refused by name. */
+qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err);
+
+/* Accepts a zeroed model, and one that failed to bind. */
+void qf_model_release(qf_model *model);
+
+#endif

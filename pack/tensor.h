@@ -1,0 +1,126 @@
+/* A matrix in some encoding, as a view of bytes that someone else owns. docs/format.md has the layouts.
+ *
+ * A quantized weight is scale * code. Nothing here chooses codes, allocates or can fail. */
+#ifndef PACK_TENSOR_H
+#define PACK_TENSOR_H
+
+#include "pack/vectorize.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    QF_TILE_ROWS = 16, /* rows that are interleaved, and whose group scales share a range */
+    QF_STEP_COLS = 32, /* columns whose integer codes are packed together */
+    QF_MIN_GROUP = 16, /* groups are multiples of this */
+    QF_MAX_GROUP = 128,
+};
+
+typedef enum {
+    QF_PART_VALUES, /* floats */
+    QF_PART_CODES,  /* integer codes */
+    QF_PART_POS,    /* ternary: the bitplane of +1 */
+    QF_PART_NEG,    /* ternary: the bitplane of -1 */
+    QF_PART_SCALES,
+    QF_PART_RANGES, /* an f32 factor for each tile's f16 scales */
+    QF_PART_COUNT
+} qf_part;
+
+typedef enum { QF_PER_TENSOR, QF_PER_ROW, QF_PER_GROUP } qf_grouping;
+typedef enum { QF_SCALE_F32, QF_SCALE_F16, QF_SCALE_TYPE_COUNT } qf_scale_type;
+
+/* Indexes kernel tables. Files hold names, never these numbers. */
+typedef enum {
+    QF_F32,
+    QF_F16,
+    QF_BF16,
+    QF_F64,
+    QF_TERNARY,
+    QF_INT4,
+    QF_INT8,
+    QF_ENCODING_COUNT
+} qf_encoding_id;
+
+typedef struct qf_encoding qf_encoding;
+
+typedef struct {
+    const qf_encoding *encoding;
+    size_t rows, cols;
+    qf_grouping grouping;     /* this and the next two: quantized encodings only */
+    size_t group_size;        /* with QF_PER_GROUP; a row's last group may be short */
+    qf_scale_type scale_type; /* QF_SCALE_F32 unless QF_PER_GROUP */
+    bool transposed;          /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
+    const uint8_t *part[QF_PART_COUNT];
+} qf_tensor;
+
+/* A tensor being written: `part` holds the same addresses as `tensor.part`. */
+typedef struct {
+    qf_tensor tensor;
+    uint8_t *part[QF_PART_COUNT];
+} qf_buffer;
+
+struct qf_encoding {
+    const char *name;
+    qf_encoding_id id;
+    unsigned bits;          /* stored for each weight, before scales and padding */
+    int min_code, max_code; /* both 0 for floats */
+    bool tiled_scales;      /* scales are [tile][group][row of tile], not [row][group] */
+    /* The size of a part that holds weights; 0 for any other part. */
+    size_t (*weight_bytes)(const qf_tensor *t, qf_part part);
+    /* Floats have these two. */
+    void (*load_values)(const qf_tensor *t, size_t row, size_t first, size_t count, float *values);
+    void (*store_values)(const qf_buffer *b, size_t row, const float *values);
+    /* Quantized encodings have these two. `first` is a multiple of 64. Codes must be in range. */
+    void (*load_codes)(const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes);
+    void (*store_codes)(const qf_buffer *b, size_t row, const int8_t *codes);
+};
+
+extern const qf_encoding qf_f32, qf_f16, qf_bf16, qf_f64, qf_ternary, qf_int4, qf_int8;
+extern const qf_encoding *const qf_encodings[QF_ENCODING_COUNT];
+extern const char *const qf_part_names[QF_PART_COUNT];
+extern const char *const qf_scale_type_names[QF_SCALE_TYPE_COUNT];
+
+/* Ignores letter case. NULL when there is none of that name. */
+const qf_encoding *qf_find_encoding(const char *name);
+
+static inline bool qf_is_quantized(const qf_encoding *encoding) {
+    return encoding->max_code != 0;
+}
+
+static inline bool qf_is_valid_group_size(size_t size) {
+    return size >= QF_MIN_GROUP && size <= QF_MAX_GROUP && size % QF_MIN_GROUP == 0;
+}
+
+/* The columns that share a scale, and the scales that one row uses. */
+static inline size_t qf_group_cols(const qf_tensor *t) {
+    return t->grouping == QF_PER_GROUP ? t->group_size : t->cols;
+}
+
+static inline size_t qf_row_groups(const qf_tensor *t) {
+    return t->grouping == QF_PER_GROUP ? qf_ceil_div(t->cols, t->group_size) : 1;
+}
+
+/* 0 when the tensor has no such part. These read the description only, not `part`. */
+size_t qf_part_bytes(const qf_tensor *t, qf_part part);
+size_t qf_tensor_bytes(const qf_tensor *t);
+
+/* Where the bytes of the rows from `first`, a multiple of QF_TILE_ROWS, start in a part. Those rows
+ * are a tensor in their own right, so a large tensor can be written one band of rows at a time.
+ * A part that all rows share (a per-tensor scale) gives 0. Not for transposed tensors. */
+size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first);
+
+/* Sets `values` to `count` weights of a row from column `first`, a multiple of 64. This is the
+ * definition of every encoding. */
+void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, float *values);
+void qf_decode_row(const qf_tensor *t, size_t row, float *values);
+
+/* Sets values[count][cols]. Much faster than row by row when the tensor is transposed. */
+void qf_decode_rows(const qf_tensor *t, size_t first, size_t count, float *values);
+
+/* The memory that qf_buffer_place needs for a tensor of this description. */
+size_t qf_buffer_bytes(const qf_tensor *description);
+
+/* Lays out an all-zero tensor in `memory`, each part at a multiple of 64 bytes from its start. */
+qf_buffer qf_buffer_place(const qf_tensor *description, void *memory);
+
+#endif

@@ -1,0 +1,46 @@
+/* What the commands print. Names and messages may come from users' files, so control characters and
+ * broken UTF-8 in them are always shown as escapes. */
+#ifndef RUNNER_CLI_TERMINAL_H
+#define RUNNER_CLI_TERMINAL_H
+
+#include "formats/json.h"
+
+#include <stdio.h>
+
+/* Set by cli_main and cli_parse. Quiet silences notes and progress, but not warnings or errors. */
+extern const char *cli_program;
+extern bool cli_quiet;
+
+/* Writes text with escapes, and returns the columns that it took. With `keep_lines`, newlines and
+ * tabs pass through. */
+size_t cli_write_escaped(FILE *stream, const char *text, size_t size, bool keep_lines);
+
+/* One escaped line on standard error. */
+void cli_note(const char *format, ...) QF_PRINTF(1, 2);
+void cli_warn(const char *format, ...) QF_PRINTF(1, 2);
+
+/* Prints the error, and returns CLI_FAILED. */
+int cli_fail(const qf_error *err);
+
+/* Prints a JSON document and releases it. NULL, from a failed json_pack, gives CLI_FAILED. */
+int cli_print_json(FILE *stream, json_t *document);
+
+/* Such as "1.25 GB", in powers of 1000. */
+typedef struct {
+    char text[24];
+} cli_amount;
+
+cli_amount cli_bytes(double bytes);
+cli_amount cli_duration(double seconds);
+
+/* A bar with the time left, drawn only when standard error is a terminal. Start from
+ * (cli_progress){.label = ...}. One thread at a time; cheap to call often. */
+typedef struct {
+    const char *label;
+    double started, drawn;
+} cli_progress;
+
+void cli_progress_show(cli_progress *progress, double fraction);
+void cli_progress_end(cli_progress *progress);
+
+#endif

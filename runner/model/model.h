@@ -1,0 +1,19 @@
+/* A model ready to run: read-only, so any number of sessions and threads may share it. */
+#ifndef RUNNER_MODEL_MODEL_H
+#define RUNNER_MODEL_MODEL_H
+
+#include "formats/model.h"
+
+typedef struct qr_model qr_model;
+
+/* Takes whatever qf_store_open takes. Matrices stay in the mapped files. */
+qr_model *qr_model_open(const char *path, qf_error *err);
+void qr_model_close(qr_model *model);
+
+const qf_config *qr_model_config(const qr_model *model);
+const qf_store *qr_model_store(const qr_model *model);
+
+/* The bytes of weights read to decode one token: not the embedding table, unless it is the head. */
+size_t qr_model_bytes_per_token(const qr_model *model);
+
+#endif

@@ -1,0 +1,45 @@
+/* One sequence running through a model: owns the cache, the scratch memory and the threads. */
+#ifndef RUNNER_MODEL_SESSION_H
+#define RUNNER_MODEL_SESSION_H
+
+#include "runner/kernels/levels.h"
+#include "runner/model/model.h"
+#include "runner/pool.h"
+
+/* All zeros is the fast path, on all cores, with the model's whole context. The exact path is
+ * exact_activations with QR_KV_F32. */
+typedef struct {
+    size_t threads;
+    size_t context;  /* the most tokens; the cache's memory is touched only as it fills */
+    const char *isa; /* see qr_find_level; NULL for the best */
+    qr_kv_type kv;
+    bool exact_activations; /* never round activations to int8 */
+} qr_options;
+
+typedef struct qr_session qr_session;
+
+/* The model must outlive the session. A context beyond the model's is refused. */
+qr_session *qr_session_new(const qr_model *model, const qr_options *options, qf_error *err);
+void qr_session_free(qr_session *session);
+
+/* Appends `count` tokens, one or more, and sets logits[scored][vocab] to the predictions that follow
+ * the last `scored` of them; `scored` may be 0. Allocates nothing. Fails, leaving the session as it
+ * was, on an id outside the vocabulary, a full context, or logits that are not finite. */
+bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
+                     qf_error *err);
+
+/* Forgets all but the first `length` tokens. */
+void qr_session_rewind(qr_session *session, size_t length);
+
+size_t qr_session_length(const qr_session *session);
+size_t qr_session_context(const qr_session *session);
+const qr_model *qr_session_model(const qr_session *session);
+const char *qr_session_isa(const qr_session *session);
+
+/* The bytes that each token adds to the cache. */
+size_t qr_session_cache_bytes_per_token(const qr_session *session);
+
+/* The session's threads, for the caller's own work between calls. */
+qr_pool *qr_session_pool(const qr_session *session);
+
+#endif
