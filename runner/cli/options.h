@@ -30,7 +30,7 @@ typedef struct {
     void *target;
     const char *argument; /* as the help shows it */
     const char *help;
-    double min, max;
+    double min, max; /* a max of 0 sets no upper limit */
     bool (*parse)(void *target, const char *text, qf_error *err);
 } cli_option;
 
@@ -49,17 +49,24 @@ struct cli_command {
 int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
              char **argv);
 
+/* Returns `status`, or CLI_FAILED if standard output could not be written. A reader that closed the
+ * pipe is no failure; a command that streams should stop once ferror(stdout). */
+int cli_finish(int status);
+
+void cli_print_version(void);
+
 /* What every command takes, --help and --version aside. */
 typedef struct {
     cli_list operands;
     size_t threads; /* 0 for the default */
 } cli_common;
 
-/* Parses a command's arguments. `tables` ends with NULL. Exits on --help, --version and wrong usage. */
+/* Parses a command's arguments, argv[0] being its name. `tables` ends with NULL. Exits on --help,
+ * --version and wrong usage. */
 cli_common cli_parse(const cli_command *command, const cli_option *const *tables, int argc, char **argv);
 #define CLI_TABLES(...) ((const cli_option *const[]){__VA_ARGS__, NULL})
 
-/* Prints the problem and how to get help, and returns CLI_USAGE. */
+/* Prints the problem and how to get help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage_error(const cli_command *command, const char *format, ...) QF_PRINTF(2, 3);
 
 /* The table for --isa, --kv and --activations, which sets `options`. */

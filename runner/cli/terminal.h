@@ -5,6 +5,7 @@
 
 #include "formats/json.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 
 /* Set by cli_main and cli_parse. Quiet silences notes and progress, but not warnings or errors. */
@@ -19,10 +20,14 @@ size_t cli_write_escaped(FILE *stream, const char *text, size_t size, bool keep_
 void cli_note(const char *format, ...) QF_PRINTF(1, 2);
 void cli_warn(const char *format, ...) QF_PRINTF(1, 2);
 
-/* Prints the error, and returns CLI_FAILED. */
+/* The line behind those: "PROGRAM: KIND: MESSAGE", or the message alone when `kind` is NULL. */
+void cli_print_line(const char *kind, const char *format, va_list arguments) QF_PRINTF(2, 0);
+
+/* These print an error, and return CLI_FAILED. */
+int cli_error(const char *format, ...) QF_PRINTF(1, 2);
 int cli_fail(const qf_error *err);
 
-/* Prints a JSON document and releases it. NULL, from a failed json_pack, gives CLI_FAILED. */
+/* Prints a JSON document on one line and releases it. NULL, from a failed json_pack, is an error. */
 int cli_print_json(FILE *stream, json_t *document);
 
 /* Such as "1.25 GB", in powers of 1000. */

@@ -1,0 +1,61 @@
+/* A program as a list of commands. */
+#include "runner/cli/options.h"
+
+#include "runner/cli/terminal.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+static volatile sig_atomic_t reader_left;
+
+static void note_closed_pipe(int signal_number) {
+    (void)signal_number;
+    reader_left = true;
+}
+
+static void print_commands(FILE *stream, const char *summary, const cli_command *const *commands) {
+    fprintf(stream, "%s\n\nUsage: %s COMMAND [OPTION]...\n\nCommands:\n", summary, cli_program);
+    for (size_t i = 0; commands[i]; i++)
+        fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
+    fprintf(stream, "\nExample:\n  %s\n\n'%s COMMAND --help' lists a command's options.\n",
+            commands[0]->example, cli_program);
+}
+
+void cli_print_version(void) {
+    printf("%s %s\n", cli_program, QF_VERSION);
+}
+
+static int dispatch(const char *summary, const cli_command *const *commands, int argc, char **argv) {
+    if (argc < 2) {
+        print_commands(stderr, summary, commands);
+        return CLI_USAGE;
+    }
+    const char *word = argv[1];
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0) {
+        print_commands(stdout, summary, commands);
+        return CLI_DONE;
+    }
+    if (strcmp(word, "--version") == 0) {
+        cli_print_version();
+        return CLI_DONE;
+    }
+    for (size_t i = 0; commands[i]; i++)
+        if (strcmp(word, commands[i]->name) == 0) return commands[i]->run(commands[i], argc - 1, argv + 1);
+    return cli_usage_error(NULL, "unknown command '%s'", word);
+}
+
+int cli_finish(int status) {
+    errno = 0;
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    if (written || reader_left) return status;
+    return cli_error("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
+}
+
+int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
+             char **argv) {
+    cli_program = program;
+    setvbuf(stderr, NULL, _IOLBF, 0); /* messages are escaped a character at a time */
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = note_closed_pipe, .sa_flags = SA_RESTART}, NULL);
+    return cli_finish(dispatch(summary, commands, argc, argv));
+}
