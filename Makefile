@@ -1,15 +1,34 @@
-# Everything made goes under $(BUILD). README.md lists the targets.
+# Everything made goes under $(BUILD). docs/testing.md lists the targets and their variables.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
-ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+PACKAGES := gcc libc6-dev pkgconf libjansson-dev zlib1g-dev libpcre2-dev libutf8proc-dev check curl \
+            ca-certificates
+
+.PHONY: all deps demo test check-real bench-model lint lint-format lint-python lint-shell format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+# Use every core, unless -j says otherwise or `clean` would race with the other goals.
+ifneq ($(filter clean,$(MAKECMDGOALS)),)
+.NOTPARALLEL:
+else ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+
+# `make deps GOAL` starts on a machine with no compiler: whatever needs a package waits for DEPS.
+DEPS := $(filter deps,$(MAKECMDGOALS))
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname -m)))
+
+## Flags and sources
 
 # Contraction is off so that results don't depend on the compiler; kernels ask for FMA by name.
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DQF_VERSION='"$(VERSION)"' -I. -pthread -ffp-contract=off \
             -fno-math-errno -fno-trapping-math
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR)
 LIBS := -ljansson -lz -lpcre2-8 -lutf8proc -lm -pthread
+COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden
 
 # A kernel file's suffix picks its instruction set; the CPU is asked at run time.
 ISA_avx2 := -mavx2 -mfma -mf16c
@@ -24,17 +43,38 @@ isa_flags = $(ISA_$(lastword $(subst _, ,$(basename $(notdir $1)))))
 sources = $(filter-out $(FOREIGN),$(sort $(wildcard $(addsuffix /*.c,$1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
 
+## Programs
+
 LIBQFORMAT := $(BUILD)/obj/libqformat.a
 LIBRUNNER := $(BUILD)/obj/librunner.a
 LIBCLI := $(BUILD)/obj/libcli.a
 LIBQUANTIZE := $(BUILD)/obj/libquantize.a
 PROGRAMS := $(BUILD)/bin/qquant $(BUILD)/bin/qrun
-SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c)))
 
-.PHONY: all test clean
-.SECONDARY:
-.DELETE_ON_ERROR:
 all: $(PROGRAMS)
+
+deps:
+	@.ci/install_packages.sh $(PACKAGES)
+
+clean:
+	rm -rf $(BUILD)
+
+# Objects depend on a record of the flags, which is rewritten only when they differ from the last build's.
+FLAGS := $(strip $(COMPILE) $(foreach level,$(LEVELS_$(ARCH)),$(ISA_$(level))) $(LDFLAGS) $(LIBS))
+FLAGS_RECORD := $(BUILD)/obj/flags
+ifneq ($(FLAGS),$(file <$(FLAGS_RECORD)))
+.PHONY: $(FLAGS_RECORD)
+endif
+$(FLAGS_RECORD):
+	@mkdir -p $(@D) && printf '%s' '$(subst ','\'',$(FLAGS))' >$@
+
+# Commands are shown in short, or in full with V=1.
+show = $(if $V,,@echo '$1';)
+link = $(call show,link $@) mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) $1 $(LIBS) -o $@
+
+$(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
+	@mkdir -p $(@D)
+	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
 
 $(LIBQFORMAT): $(call objects,pack formats)
 $(LIBRUNNER): $(call objects,runner runner/kernels runner/model runner/text)
@@ -42,31 +82,92 @@ $(LIBCLI): $(call objects,runner/cli)
 $(LIBQUANTIZE): $(call objects,quantize $(filter-out quantize/command,$(patsubst %/,%,$(wildcard quantize/*/))))
 $(BUILD)/obj/%.a:
 	@mkdir -p $(@D) && rm -f $@
-	$(AR) rcs $@ $^
-
-link = mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) $1 $(LIBS) -o $@
+	$(call show,archive $@) $(AR) rcs $@ $^
 
 $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link)
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link)
 
-$(BUILD)/obj/%.o: %.c
-	@mkdir -p $(@D)
-	$(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) $(call isa_flags,$<) -fPIC -fvisibility=hidden \
-	    -MMD -MP -c $< -o $@
+## Tests
 
 # Each tests/*/test_*.c is a Check suite and a program of its own.
+SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c)))
+export QQ_BIN := $(abspath $(BUILD)/bin)
+
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) \
                   $(LIBQFORMAT)
-	$(call link,$(shell $(PKG_CONFIG) --libs check))
+	$(call link,$$($(PKG_CONFIG) --libs check))
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
-	@QQ_BIN=$(abspath $(BUILD)/bin) $<
+	@$<
 
-test: $(SUITES:=.run)
+test: $(SUITES) $(PROGRAMS)
+	@tests/run_suites.sh $(SUITES)
 
-clean:
-	rm -rf $(BUILD)
+## Real models
+
+# The demo takes the first of these that can be had.
+REAL_MODELS := HuggingFaceTB/SmolLM2-135M-Instruct openai-community/gpt2
+DOWNLOADS ?= $(BUILD)/models
+
+demo: $(PROGRAMS)
+	@model=$${MODEL:-$$(tests/download_model.sh "$(DOWNLOADS)" $(REAL_MODELS))} && set -x && \
+	$(BUILD)/bin/qquant convert "$$model" -o $(BUILD)/demo --force --quiet && \
+	$(BUILD)/bin/qquant report $(BUILD)/demo && \
+	$(BUILD)/bin/qrun generate $(BUILD)/demo -p 'Once upon a time' -n 100 --temperature 0 --repetition-penalty 1.2
+
+# Python tools run in $(BUILD)/venv/DIR, made from DIR/requirements.txt, unless PYTHON names an interpreter.
+venv = $(if $(PYTHON),,$(BUILD)/venv/$1/ready)
+python = $(or $(PYTHON),$(BUILD)/venv/$1/bin/python)
+
+$(BUILD)/venv/%/ready: %/requirements.txt | $(DEPS)
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet -r $<
+	@touch $@
+
+check-real: $(PROGRAMS) $(call venv,tests/oracle)
+	@$(call python,tests/oracle) tests/oracle/check_real.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
+	    $(if $(TEXT),--text "$(TEXT)") $(REAL_MODELS)
+
+## Benchmarks
+
+BENCH_MODEL := $(BUILD)/bench/qwen2-1.5b
+
+$(BUILD)/bin/make_model: $(BUILD)/obj/tests/bench/make_model.o $(LIBQFORMAT)
+	$(call link)
+
+$(BENCH_MODEL)/config.json: tests/bench/make_model.c | $(BUILD)/bin/make_model
+	@mkdir -p $(@D)
+	$(BUILD)/bin/make_model $(@D)
+
+bench-model: $(BENCH_MODEL)/config.json
+
+## Lint
+
+find_files = $(sort $(shell find $(wildcard pack formats runner quantize tests .ci) -name '$1'))
+C_FILES := $(call find_files,*.[ch])
+TIDY := $(addprefix tidy/,$(filter-out $(FOREIGN) %.h,$(C_FILES)))
+.PHONY: $(TIDY)
+
+lint: lint-format lint-python lint-shell $(TIDY)
+
+$(TIDY): tidy/%: | $(DEPS)
+	$(call show,clang-tidy $*) clang-tidy --quiet $* -- $(LANGUAGE) $(call isa_flags,$*) -fno-caret-diagnostics
+
+lint-format: | $(DEPS)
+	$(call show,clang-format) clang-format --dry-run --Werror $(C_FILES)
+
+lint-python: $(call venv,.ci)
+	$(call python,.ci) -m ruff check tests
+	$(call python,.ci) -m ruff format --check tests
+	$(call python,.ci) -m mypy tests
+
+lint-shell: | $(DEPS)
+	shellcheck .ci/run $(call find_files,*.sh)
+
+format: $(call venv,.ci)
+	$(call show,clang-format) clang-format -i $(C_FILES)
+	$(call python,.ci) -m ruff format tests
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,27 @@
+#!/bin/sh
+# Usage: run_suites.sh SUITE...
+# Runs Check programs side by side, shows what each printed, and ends with the totals.
+set -eu
+
+# A suite's output goes to SUITE.log, so that it isn't mixed with another's.
+# shellcheck disable=SC2016 # the inner shell expands these
+printf '%s\n' "$@" | xargs -P "$(nproc)" -I {} sh -c '
+    "$1" >"$1.log" 2>&1 || echo "$1: FAILED with exit status $?" >>"$1.log"
+    cat "$1.log"' sh {}
+
+# A suite that failed without counting a failure, say by crashing, counts as one.
+# shellcheck disable=SC2016 # awk's own variables
+printf '%s.log\n' "$@" | xargs awk '
+    /^[0-9]+%: Checks: / {
+        counted[FILENAME] = $5 + $7
+        passed += $3 - counted[FILENAME]
+        failed += counted[FILENAME]
+    }
+    /: FAILED with exit status / {
+        print
+        if (!counted[FILENAME]) failed++
+    }
+    END {
+        printf "%d passed, %d failed\n", passed, failed
+        exit failed || !passed
+    }'
