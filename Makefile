@@ -80,7 +80,7 @@ $(LIBQFORMAT): $(call objects,pack formats)
 $(LIBRUNNER): $(call objects,runner runner/kernels runner/model runner/text)
 $(LIBCLI): $(call objects,runner/cli)
 $(LIBQUANTIZE): $(call objects,quantize $(filter-out quantize/command,$(patsubst %/,%,$(wildcard quantize/*/))))
-$(BUILD)/obj/%.a:
+$(BUILD)/obj/%.a: | $(DEPS)
 	@mkdir -p $(@D) && rm -f $@
 	$(call show,archive $@) $(AR) rcs $@ $^
 
@@ -93,10 +93,11 @@ $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $
 
 # Each tests/*/test_*.c is a Check suite and a program of its own.
 SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c)))
+LIBSUPPORT := $(BUILD)/obj/libsupport.a
 export QQ_BIN := $(abspath $(BUILD)/bin)
 
-$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(call objects,tests/support) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) \
-                  $(LIBQFORMAT)
+$(LIBSUPPORT): $(call objects,tests/support)
+$(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$$($(PKG_CONFIG) --libs check))
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
@@ -112,7 +113,9 @@ REAL_MODELS := HuggingFaceTB/SmolLM2-135M-Instruct openai-community/gpt2
 DOWNLOADS ?= $(BUILD)/models
 
 demo: $(PROGRAMS)
-	@model=$${MODEL:-$$(tests/download_model.sh "$(DOWNLOADS)" $(REAL_MODELS))} && set -x && \
+	@model=$${MODEL:-$$(tests/download_model.sh "$(DOWNLOADS)" $(REAL_MODELS))} || \
+	    { echo 'To use a model of your own: make demo MODEL=DIRECTORY' >&2; exit 1; }; \
+	set -x; \
 	$(BUILD)/bin/qquant convert "$$model" -o $(BUILD)/demo --force --quiet && \
 	$(BUILD)/bin/qquant report $(BUILD)/demo && \
 	$(BUILD)/bin/qrun generate $(BUILD)/demo -p 'Once upon a time' -n 100 --temperature 0 --repetition-penalty 1.2

@@ -48,5 +48,4 @@ for model; do
     echo "$target"
     exit 0
 done
-echo "No model could be downloaded. To use one of your own: make demo MODEL=DIRECTORY" >&2
 exit 3

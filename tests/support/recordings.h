@@ -1,0 +1,32 @@
+/* The tiny models of testdata/models, and the logits that transformers computed for them. */
+#ifndef TESTS_SUPPORT_RECORDINGS_H
+#define TESTS_SUPPORT_RECORDINGS_H
+
+#include "runner/model/session.h"
+
+/* The most that the exact path may differ from a reference, as a share of the largest logit. */
+#define EXACT_TOLERANCE 1e-4
+
+/* Its memory lasts until the test ends. */
+typedef struct {
+    const char *directory;
+    size_t tokens, vocab;
+    const int32_t *ids;
+    const float *logits; /* [tokens][vocab] */
+} recording;
+
+/* Reads expected.safetensors in a model's directory. */
+recording load_recording(const char *directory);
+
+/* One thread and no rounding. A NULL `isa` is the best. */
+qr_options exact_options(const char *isa);
+
+/* Returns the logits at every position, from a new session of the model at `path` that is fed the
+ * recording's ids `batch` at a time. */
+float *replay(const recording *r, const char *path, qr_options options, size_t batch);
+
+/* Fails unless logits[rows][vocab] are within `tolerance` times the largest of `expected`. */
+void assert_logits_near(const float *logits, const float *expected, size_t rows, size_t vocab,
+                        double tolerance, const char *label);
+
+#endif
