@@ -1,0 +1,158 @@
+#include "runner/command/commands.h"
+
+#include "pack/vectorize.h"
+#include "runner/bandwidth.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, WARM_UP_TOKENS = 16, PASSES = 9 };
+
+typedef struct {
+    size_t prompt_tokens, new_tokens; /* SIZE_MAX for the defaults */
+    size_t depth;
+    bool json;
+
+    engine engine;
+    int32_t *tokens; /* one for each position */
+    float *logits;
+    qr_bandwidth *bandwidth;
+    double prefill_seconds, decode_seconds;
+    double read_rate; /* bytes a second */
+} bench_job;
+
+/* Prefill and decode both start at the depth. Defaults shrink to fit; given lengths must fit as they are. */
+static bool choose_context(bench_job *job, size_t *context, qf_error *err) {
+    size_t limit = qr_model_config(job->engine.model)->context;
+    size_t room = job->depth < limit ? limit - job->depth : 1;
+    if (job->prompt_tokens == SIZE_MAX) job->prompt_tokens = qf_min(DEFAULT_PROMPT_TOKENS, room);
+    if (job->new_tokens == SIZE_MAX) job->new_tokens = qf_min(DEFAULT_NEW_TOKENS, room);
+    *context = job->depth + qf_max(1, qf_max(job->prompt_tokens, job->new_tokens));
+    return *context <= limit ||
+           qf_fail(err, "this run needs %zu positions, but the model's context holds only %zu", *context,
+                   limit);
+}
+
+static bool prepare(bench_job *job, const cli_common *common, qf_error *err) {
+    engine *e = &job->engine;
+    size_t context;
+    if (!engine_open(e, common, err) || !choose_context(job, &context, err) ||
+        !engine_start_session(e, context, err))
+        return false;
+    size_t vocab = qr_model_config(e->model)->vocab;
+    job->tokens = qf_alloc(context, sizeof *job->tokens, err);
+    job->logits = qf_alloc(vocab, sizeof *job->logits, err);
+    job->bandwidth = qr_bandwidth_new(qr_model_store(e->model), err);
+    if (!job->tokens || !job->logits || !job->bandwidth) return false;
+    for (size_t i = 0; i < context; i++) job->tokens[i] = (int32_t)((i + 1) * 2654435761U % vocab);
+    return true;
+}
+
+/* Feeds the next `count` tokens as a batch, with the logits of the last, and adds the time taken. */
+static bool feed(bench_job *job, size_t count, double *seconds, qf_error *err) {
+    qr_session *session = job->engine.session;
+    double started = qr_now();
+    bool ok = count == 0 ||
+              qr_session_feed(session, job->tokens + qr_session_length(session), count, job->logits, 1, err);
+    *seconds += qr_now() - started;
+    return ok;
+}
+
+/* Maps every page in, and fills the cache to the depth. */
+static bool warm_up(bench_job *job, qf_error *err) {
+    qr_session *session = job->engine.session;
+    double untimed = 0;
+    qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
+    size_t batch = qf_min(WARM_UP_TOKENS, qr_session_context(session) - 1);
+    if (!feed(job, batch, &untimed, err) || !feed(job, 1, &untimed, err)) return false;
+    qr_session_rewind(session, 0);
+    return feed(job, job->depth, &untimed, err);
+}
+
+static int ascending(const void *a, const void *b) {
+    double x = *(const double *)a, y = *(const double *)b;
+    return (x > y) - (x < y);
+}
+
+/* Reading passes alternate with stretches of decoding, so that both meet the same load on the machine. */
+static bool time_decoding(bench_job *job, qf_error *err) {
+    qr_session *session = job->engine.session;
+    qr_session_rewind(session, job->depth);
+    double rates[PASSES];
+    for (size_t pass = 0, done = 0; pass < PASSES; pass++) {
+        rates[pass] = qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
+        for (; done < job->new_tokens * (pass + 1) / PASSES; done++)
+            if (!feed(job, 1, &job->decode_seconds, err)) return false;
+    }
+    qsort(rates, PASSES, sizeof *rates, ascending);
+    job->read_rate = rates[PASSES / 2];
+    return true;
+}
+
+/* The earlier positions that a token at the depth reads: a sliding window sees only its last few. */
+static size_t cache_bytes_read(const bench_job *job) {
+    const qf_config *config = qr_model_config(job->engine.model);
+    size_t positions = 0;
+    for (size_t i = 0; i < config->layers; i++)
+        positions += config->layer[i].window ? qf_min(job->depth, config->layer[i].window - 1) : job->depth;
+    return positions * qr_session_cache_bytes_per_token(job->engine.session) / config->layers;
+}
+
+static int print_result(const bench_job *job) {
+    const engine *e = &job->engine;
+    size_t bytes = qr_model_bytes_per_token(e->model) + cache_bytes_read(job);
+    double prefill = token_rate(job->prompt_tokens, job->prefill_seconds);
+    double decode = token_rate(job->new_tokens, job->decode_seconds);
+    double decode_gb = decode * (double)bytes / 1e9, read_gb = job->read_rate / 1e9;
+    if (job->json)
+        return cli_print_json(
+            stdout,
+            json_pack("{so so sI so sf so sI sI sI ss sI}", "prefill_tokens_per_s", json_figure(prefill),
+                      "decode_tokens_per_s", json_figure(decode), "bytes_per_token", (json_int_t)bytes,
+                      "decode_gb_per_s", json_figure(decode_gb), "read_gb_per_s", read_gb, "bandwidth_share",
+                      json_figure(decode_gb / read_gb), "prompt_tokens", (json_int_t)job->prompt_tokens,
+                      "new_tokens", (json_int_t)job->new_tokens, "depth", (json_int_t)job->depth, "isa",
+                      qr_session_isa(e->session), "threads", (json_int_t)engine_threads(e)));
+    printf("run      %s, threads: %zu, depth: %zu\n", qr_session_isa(e->session), engine_threads(e),
+           job->depth);
+    if (job->prompt_tokens) printf("prefill  %.1f tokens/s over %zu tokens\n", prefill, job->prompt_tokens);
+    if (job->new_tokens)
+        printf("decode   %.1f tokens/s over %zu tokens, reading %s each: %.1f GB/s, %.0f%% of the limit\n",
+               decode, job->new_tokens, cli_bytes((double)bytes).text, decode_gb, 100 * decode_gb / read_gb);
+    printf("limit    %.1f GB/s reading memory\n", read_gb);
+    return CLI_DONE;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    bench_job job = {.prompt_tokens = SIZE_MAX, .new_tokens = SIZE_MAX};
+    cli_run_table running = cli_run_options(&job.engine.options);
+    const cli_option own[] = {
+        {"prompt-tokens", 0, CLI_SIZE, &job.prompt_tokens, "N",
+         "tokens to prefill; 0 skips it (default: 512)", .max = INT32_MAX},
+        {"new-tokens", 0, CLI_SIZE, &job.new_tokens, "N", "tokens to decode; 0 skips it (default: 128)",
+         .max = INT32_MAX},
+        {"depth", 0, CLI_SIZE, &job.depth, "N", "tokens in the cache before either (default: 0)",
+         .max = INT32_MAX},
+        {"json", 0, CLI_FLAG, &job.json, .help = "print the result as JSON"},
+        {0},
+    };
+    cli_common common = cli_parse(command, CLI_TABLES(own, running.rows), argc, argv);
+    qf_error err;
+    bool ok = prepare(&job, &common, &err) && warm_up(&job, &err) &&
+              feed(&job, job.prompt_tokens, &job.prefill_seconds, &err) && time_decoding(&job, &err);
+    int status = ok ? print_result(&job) : cli_fail(&err);
+    qr_bandwidth_free(job.bandwidth);
+    free(job.logits);
+    free(job.tokens);
+    engine_close(&job.engine);
+    return status;
+}
+
+const cli_command bench_command = {
+    .name = "bench",
+    .operands = "MODEL",
+    .summary = "Time prefill and decode, against the machine's memory bandwidth.",
+    .example = "qrun bench model-int4 --new-tokens 64 --depth 1024 --json",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

@@ -1,0 +1,58 @@
+#include "runner/command/commands.h"
+
+#include "runner/command/prompt.h"
+#include "runner/generation_config.h"
+
+#include <stdlib.h>
+
+/* A directory needs no weights; any other name is resolved as a model's is. */
+static bool find_directory(qf_path *directory, const char *name, qf_error *err) {
+    if (qf_has_file(name, "tokenizer.json")) return qf_path_format(directory, err, "%s", name);
+    qf_store store;
+    if (!qf_store_open(&store, name, err)) return false;
+    *directory = store.directory;
+    qf_store_close(&store);
+    return true;
+}
+
+static bool tokenize(const char *name, const prompt_source *prompt, qr_tokens *tokens, qf_error *err) {
+    qf_path directory;
+    if (!find_directory(&directory, name, err)) return false;
+    qr_tokenizer *tokenizer = qr_tokenizer_open(directory.text, err);
+    if (!tokenizer) return false;
+    qr_generation_config config;
+    bool ok = qr_generation_config_load(&config, directory.text, tokenizer, err) &&
+              prompt_encode(prompt, tokenizer, config.bos, tokens, err);
+    qr_tokenizer_close(tokenizer);
+    return ok;
+}
+
+static int print_ids(const qr_tokens *tokens) {
+    putchar('[');
+    for (size_t i = 0; i < tokens->count; i++) printf("%s%d", i ? ", " : "", tokens->ids[i]);
+    puts("]");
+    return CLI_DONE;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    prompt_source source = {0};
+    prompt_table prompt = prompt_options(&source);
+    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows), argc, argv);
+    if (prompt_check_usage(command, &source)) return CLI_USAGE;
+    qr_tokens tokens = {0};
+    qf_error err;
+    int status =
+        tokenize(common.operands.items[0], &source, &tokens, &err) ? print_ids(&tokens) : cli_fail(&err);
+    free(tokens.ids);
+    return status;
+}
+
+const cli_command tokenize_command = {
+    .name = "tokenize",
+    .operands = "MODEL",
+    .summary = "Print, as a JSON array, the ids that generate would feed.",
+    .example = "qrun tokenize model-int4 -p 'Hello, world'",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

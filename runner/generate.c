@@ -1,0 +1,159 @@
+#include "runner/generate.h"
+
+#include "runner/stop_filter.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+typedef struct {
+    qr_session *session;
+    const qr_generation_config *config;
+    qr_tokens *sequence;
+    qr_text_sink sink;
+    qr_outcome *outcome;
+    bool ended;
+
+    size_t vocab;
+    float *logits;
+    qr_tokens padding; /* ids that have a row in the model but no token */
+    qr_sampler *sampler;
+    qr_decoder *decoder;
+    qr_stop_filter filter;
+} generation;
+
+const char *qr_stop_reason_name(qr_stop_reason reason) {
+    static const char *const names[] = {
+        [QR_STOP_TOKEN] = "stop_token",
+        [QR_STOP_STRING] = "stop_string",
+        [QR_STOP_MAX_NEW_TOKENS] = "max_new_tokens",
+        [QR_STOP_CONTEXT_FULL] = "context_full",
+        [QR_STOP_NO_TOKEN_LEFT] = "no_token_left",
+        [QR_STOP_CANCELLED] = "cancelled",
+    };
+    return names[reason];
+}
+
+static bool prepare(generation *g, const qr_tokenizer *tokenizer, qf_error *err) {
+    qr_sampling sampling = g->config->sampling;
+    if (!g->config->do_sample) sampling.temperature = 0;
+    g->vocab = qr_model_config(qr_session_model(g->session))->vocab;
+    g->logits = qf_alloc(g->vocab, sizeof *g->logits, err);
+    g->sampler = qr_sampler_new(g->vocab, &sampling, err);
+    g->decoder = qr_decoder_new(tokenizer, err);
+    if (!g->logits || !g->sampler || !g->decoder) return false;
+    for (int32_t id = 0; (size_t)id < g->vocab; id++)
+        if (!qr_tokenizer_has(tokenizer, id) && !qr_tokens_push(&g->padding, id, err)) return false;
+    /* SentencePiece-style decoders drop the space that starts a text, and a continuation isn't a start. */
+    size_t size;
+    for (size_t i = 0; i < g->sequence->count; i++) qr_decoder_push(g->decoder, g->sequence->ids[i], &size);
+    return true;
+}
+
+static void release(generation *g) {
+    free(g->logits);
+    free(g->padding.ids);
+    qr_sampler_free(g->sampler);
+    qr_decoder_free(g->decoder);
+    qr_stop_filter_release(&g->filter);
+}
+
+static void end(generation *g, qr_stop_reason reason) {
+    g->outcome->reason = reason;
+    g->ended = true;
+}
+
+/* Feeds what the session lacks, or the last token again if it lacks nothing. */
+static bool predict(generation *g, qf_error *err) {
+    const qr_tokens *sequence = g->sequence;
+    if (qr_session_length(g->session) >= sequence->count) qr_session_rewind(g->session, sequence->count - 1);
+    size_t held = qr_session_length(g->session), count = sequence->count - held;
+    double started = qr_now();
+    if (!qr_session_feed(g->session, sequence->ids + held, count, g->logits, 1, err)) return false;
+    if (g->outcome->new_tokens > 0) {
+        g->outcome->decode_steps++;
+    } else {
+        g->outcome->prefill_tokens = count;
+        g->outcome->prefill_seconds = qr_now() - started;
+    }
+    return true;
+}
+
+static void forbid(generation *g, const int32_t *ids, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if ((size_t)ids[i] < g->vocab) g->logits[ids[i]] = -INFINITY;
+}
+
+static int32_t choose(generation *g) {
+    const qr_generation_config *config = g->config;
+    forbid(g, g->padding.ids, g->padding.count);
+    if (g->outcome->new_tokens < config->min_new_tokens)
+        forbid(g, config->stop_tokens, config->stop_token_count);
+    return qr_sample(g->sampler, g->logits, g->sequence->ids, g->sequence->count);
+}
+
+static bool emit(generation *g, const char *text, size_t size, bool is_last, qf_error *err) {
+    if (!qr_stop_filter_push(&g->filter, text, size, is_last, err)) return false;
+    if (!g->sink.write(g->sink.context, g->filter.text, g->filter.ready) && !is_last)
+        end(g, QR_STOP_CANCELLED);
+    if (g->filter.stopped) end(g, QR_STOP_STRING);
+    return true;
+}
+
+static bool accept(generation *g, int32_t token, qf_error *err) {
+    if (!qr_tokens_push(g->sequence, token, err)) return false;
+    g->outcome->new_tokens++;
+    if (qr_is_stop_token(g->config, token)) {
+        end(g, QR_STOP_TOKEN);
+        return true;
+    }
+    size_t size;
+    const char *text = qr_decoder_push(g->decoder, token, &size);
+    return emit(g, text, size, false, err);
+}
+
+static bool step(generation *g, qf_error *err) {
+    if (g->outcome->new_tokens == g->config->max_new_tokens) {
+        end(g, QR_STOP_MAX_NEW_TOKENS);
+    } else if (g->sequence->count == qr_session_context(g->session)) {
+        end(g, QR_STOP_CONTEXT_FULL);
+    } else {
+        if (!predict(g, err)) return false;
+        int32_t token = choose(g);
+        if (token >= 0) return accept(g, token, err);
+        end(g, QR_STOP_NO_TOKEN_LEFT);
+    }
+    return true;
+}
+
+static bool run(generation *g, qf_error *err) {
+    qr_outcome *outcome = g->outcome;
+    double started = qr_now();
+    while (!g->ended)
+        if (!step(g, err)) return false;
+    outcome->decode_seconds = qr_now() - started - outcome->prefill_seconds;
+    if (outcome->reason == QR_STOP_STRING || outcome->reason == QR_STOP_CANCELLED) return true;
+    size_t size;
+    const char *held_back = qr_decoder_finish(g->decoder, &size);
+    return emit(g, held_back, size, true, err);
+}
+
+bool qr_generate(qr_session *session, const qr_tokenizer *tokenizer, const qr_generation_config *config,
+                 qr_tokens *sequence, qr_text_sink sink, qr_outcome *outcome, qf_error *err) {
+    *outcome = (qr_outcome){0};
+    if (sequence->count == 0)
+        return qf_fail(err, "the prompt is empty, and the model has no BOS token to start from");
+    if (sequence->count > qr_session_context(session))
+        return qf_fail(err, "the prompt has %zu tokens, but the context holds only %zu", sequence->count,
+                       qr_session_context(session));
+    generation g = {
+        .session = session,
+        .config = config,
+        .sequence = sequence,
+        .sink = sink,
+        .outcome = outcome,
+        .filter = {.stops = config->stop_strings, .stop_count = config->stop_string_count},
+    };
+    bool ok = prepare(&g, tokenizer, err) && run(&g, err);
+    release(&g);
+    return ok;
+}

@@ -1,0 +1,32 @@
+/* How to generate, and the defaults for it that a model's files give. */
+#ifndef RUNNER_GENERATION_CONFIG_H
+#define RUNNER_GENERATION_CONFIG_H
+
+#include "runner/sampling.h"
+#include "runner/text/tokenizer.h"
+
+enum { QR_MAX_STOP_TOKENS = 256, QR_DEFAULT_NEW_TOKENS = 256 };
+#define QR_MIN_PENALTY 0.001
+#define QR_MAX_PENALTY 1000.0
+
+typedef struct {
+    qr_sampling sampling;
+    bool do_sample; /* when false, the likeliest token is taken whatever the temperature */
+    size_t max_new_tokens;
+    size_t min_new_tokens; /* no stop token is chosen before this many */
+    int32_t bos;           /* -1 if the model has none */
+    int32_t stop_tokens[QR_MAX_STOP_TOKENS];
+    size_t stop_token_count;
+    const char *const *stop_strings; /* borrowed; UTF-8 and not empty */
+    size_t stop_string_count;
+    char ignored[512]; /* settings in generation_config.json that we don't apply, separated by commas */
+} qr_generation_config;
+
+/* Starts from transformers' defaults and reads generation_config.json. Stop tokens are those of that
+ * file, config.json and tokenizer_config.json together. Any of the three may be absent. */
+bool qr_generation_config_load(qr_generation_config *config, const char *directory,
+                               const qr_tokenizer *tokenizer, qf_error *err);
+
+bool qr_is_stop_token(const qr_generation_config *config, int32_t id);
+
+#endif
