@@ -9,6 +9,7 @@
 enum {
     QF_MAX_LAYERS = 1024,
     QF_MAX_DIMENSION = 1 << 24,
+    QF_MAX_HEADS = 1024,
     QF_MAX_HEAD_DIM = 1024,
     QF_MAX_CONFIG_BYTES = 4 << 20
 };

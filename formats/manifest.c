@@ -1,0 +1,244 @@
+#include "formats/manifest.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_MANIFEST_BYTES = 64 << 20 };
+
+static const char *const grouping_names[] = {[QF_PER_TENSOR] = "tensor", [QF_PER_ROW] = "row"};
+
+const char *qf_part_file(qf_part part) {
+    static const char *const files[QF_PART_COUNT] = {
+        [QF_PART_VALUES] = "weights.floats", [QF_PART_CODES] = "weights.codes",
+        [QF_PART_POS] = "weights.pos",       [QF_PART_NEG] = "weights.neg",
+        [QF_PART_SCALES] = "weights.scales", [QF_PART_RANGES] = "weights.scales",
+    };
+    return files[part];
+}
+
+/* The manifest's own checksum covers a canonical form, so that line endings and spacing don't count. */
+static bool own_checksum(const json_t *without_checksum, uint32_t *crc32, qf_error *err) {
+    char *text = json_dumps(without_checksum, JSON_COMPACT | JSON_SORT_KEYS);
+    if (!text) return qf_fail(err, "out of memory");
+    *crc32 = qf_crc32(text, strlen(text));
+    free(text);
+    return true;
+}
+
+/* Writing */
+
+json_t *qf_manifest_new(qf_error *err) {
+    json_t *manifest = json_pack("{ss si s{} s[]}", "format", QF_FORMAT_NAME, "format_version",
+                                 QF_FORMAT_VERSION, "files", "tensors");
+    if (!manifest) qf_set_error(err, "out of memory");
+    return manifest;
+}
+
+bool qf_manifest_add_file(json_t *manifest, const char *name, size_t size, uint32_t crc32, qf_error *err) {
+    json_t *file = json_pack("{sI sI}", "size", (json_int_t)size, "crc32", (json_int_t)crc32);
+    return json_object_set_new(json_object_get(manifest, "files"), name, file) == 0 ||
+           qf_fail(err, "%s: the name is not UTF-8, or memory ran out", name);
+}
+
+static json_t *describe_tensor(const qf_entry *entry) {
+    const qf_tensor *t = &entry->tensor;
+    json_t *tensor = json_pack("{ss ss s[]}", "name", entry->name, "encoding", t->encoding->name, "shape");
+    int failed = !tensor;
+    for (size_t i = 0; i < entry->rank; i++)
+        failed |= json_array_append_new(json_object_get(tensor, "shape"),
+                                        json_integer((json_int_t)entry->shape[i]));
+    if (qf_is_quantized(t->encoding)) {
+        json_t *group = t->grouping == QF_PER_GROUP ? json_integer((json_int_t)t->group_size)
+                                                    : json_string(grouping_names[t->grouping]);
+        failed |= json_object_set_new(tensor, "group_size", group);
+        failed |= json_object_set_new(tensor, "scale_type", json_string(qf_scale_type_names[t->scale_type]));
+    }
+    if (!failed) return tensor;
+    json_decref(tensor);
+    return NULL;
+}
+
+bool qf_manifest_add_tensor(json_t *manifest, const qf_entry *entry, const size_t offsets[QF_PART_COUNT],
+                            qf_error *err) {
+    json_t *tensor = describe_tensor(entry), *parts = json_object();
+    int failed = 0;
+    for (qf_part part = 0; part < QF_PART_COUNT; part++) {
+        size_t length = qf_part_bytes(&entry->tensor, part);
+        if (!length) continue;
+        json_t *place = json_pack("{ss sI sI}", "file", qf_part_file(part), "offset",
+                                  (json_int_t)offsets[part], "length", (json_int_t)length);
+        failed |= json_object_set_new(parts, qf_part_names[part], place);
+    }
+    failed |= json_object_set_new(tensor, "parts", parts);
+    failed |= json_array_append_new(json_object_get(manifest, "tensors"), tensor);
+    return !failed || qf_fail(err, "out of memory");
+}
+
+char *qf_manifest_seal(json_t *manifest, qf_error *err) {
+    uint32_t crc32;
+    json_object_del(manifest, "crc32");
+    if (!own_checksum(manifest, &crc32, err)) return NULL;
+    char *text = json_object_set_new(manifest, "crc32", json_integer(crc32))
+                     ? NULL
+                     : json_dumps(manifest, JSON_INDENT(1));
+    if (!text) qf_set_error(err, "out of memory");
+    return text;
+}
+
+/* Reading */
+
+static bool check_identity(json_t *manifest, qf_error *err) {
+    size_t version, recorded;
+    uint32_t actual;
+    if (!qf_json_is(json_object_get(manifest, "format"), QF_FORMAT_NAME))
+        return qf_fail(err, "not a manifest that qquant wrote: \"format\" is not \"" QF_FORMAT_NAME "\"");
+    if (!qf_json_to_size(json_object_get(manifest, "format_version"), &version) || version < 1)
+        return qf_fail(err, "format_version is missing or not a version");
+    if (version > QF_FORMAT_VERSION)
+        return qf_fail(err, "format version %zu is newer than this program, which reads up to %d; upgrade it",
+                       version, QF_FORMAT_VERSION);
+    if (!qf_json_to_size(json_object_get(manifest, "crc32"), &recorded))
+        return qf_fail(err, "its own crc32 is missing");
+    json_object_del(manifest, "crc32");
+    if (!own_checksum(manifest, &actual, err)) return false;
+    if (actual != recorded)
+        return qf_fail(err, "its checksum doesn't match: it was edited or damaged; convert the model again");
+    return json_object_set_new(manifest, "crc32", json_integer(actual)) == 0 || qf_fail(err, "out of memory");
+}
+
+json_t *qf_manifest_load(const char *directory, qf_error *err) {
+    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, MAX_MANIFEST_BYTES, 0, err);
+    if (!manifest || check_identity(manifest, err)) return manifest;
+    qf_add_context(err, "%s/" QF_MANIFEST_NAME, directory);
+    json_decref(manifest);
+    return NULL;
+}
+
+static bool check_file(const char *directory, const char *name, const json_t *record, qf_error *err) {
+    size_t size, crc32;
+    qf_path path;
+    struct stat status;
+    if (!qf_is_inner_name(name))
+        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": the file name \"%s\" leads out of the directory",
+                       directory, name);
+    if (!qf_json_to_size(json_object_get(record, "size"), &size) ||
+        !qf_json_to_size(json_object_get(record, "crc32"), &crc32))
+        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": file %s has no size or no crc32", directory, name);
+    if (!qf_path_join(&path, directory, name, err)) return false;
+    if (stat(path.text, &status))
+        return qf_fail(err, "%s: %s; copy or convert the model again", path.text, strerror(errno));
+    if ((size_t)status.st_size == size) return true;
+    return qf_fail(err,
+                   "%s: expected %zu bytes, but the file has %zu; it was cut off or edited, so copy or "
+                   "convert the model again",
+                   path.text, size, (size_t)status.st_size);
+}
+
+static const qf_mapping *mapping_of(qf_store *store, const char *name, qf_error *err) {
+    for (size_t i = 0; i < store->file_count; i++)
+        if (strcmp(store->files[i].name, name) == 0) return &store->files[i].mapping;
+    if (json_object_get(json_object_get(store->manifest, "files"), name))
+        return qf_store_map(store, name, err);
+    qf_set_error(err, "its file %s is not in the list of files", name);
+    return NULL;
+}
+
+static bool read_part(qf_store *store, qf_tensor *t, qf_part part, const json_t *place, qf_error *err) {
+    const char *name = json_string_value(json_object_get(place, "file"));
+    size_t offset, length, expected = qf_part_bytes(t, part);
+    if (!name || !qf_json_to_size(json_object_get(place, "offset"), &offset) ||
+        !qf_json_to_size(json_object_get(place, "length"), &length) || json_object_size(place) != 3)
+        return qf_fail(err, "expected exactly a file, an offset and a length");
+    if (length != expected)
+        return qf_fail(err, "its length is %zu, but the shape needs %zu", length, expected);
+    if (offset % QF_PART_ALIGNMENT)
+        return qf_fail(err, "its offset is not a multiple of %d", QF_PART_ALIGNMENT);
+    const qf_mapping *file = mapping_of(store, name, err);
+    if (!file) return false;
+    if (offset + length > file->size)
+        return qf_fail(err, "it ends at byte %zu, but %s has %zu", offset + length, name, file->size);
+    t->part[part] = file->data + offset;
+    return true;
+}
+
+/* The index of `name` in `names`, or `count`. */
+static size_t index_of(const char *name, const char *const *names, size_t count) {
+    size_t i = 0;
+    while (i < count && !(name && strcmp(name, names[i]) == 0)) i++;
+    return i;
+}
+
+static bool read_parts(qf_store *store, qf_tensor *t, json_t *parts, qf_error *err) {
+    const char *name;
+    json_t *place;
+    json_object_foreach (parts, name, place) {
+        size_t part = index_of(name, qf_part_names, QF_PART_COUNT);
+        if (part == QF_PART_COUNT || !qf_part_bytes(t, part))
+            return qf_fail(err, "part \"%s\" is unknown for %s; a newer qquant may have written it", name,
+                           t->encoding->name);
+        if (!read_part(store, t, part, place, err)) return qf_fail_in(err, "part %s", name);
+    }
+    for (qf_part part = 0; part < QF_PART_COUNT; part++)
+        if (qf_part_bytes(t, part) && !t->part[part])
+            return qf_fail(err, "part %s is missing", qf_part_names[part]);
+    return true;
+}
+
+static bool read_scaling(qf_tensor *t, const json_t *record, qf_error *err) {
+    const json_t *group = json_object_get(record, "group_size");
+    t->grouping = index_of(json_string_value(group), grouping_names, QF_PER_GROUP);
+    if (t->grouping == QF_PER_GROUP &&
+        !(qf_json_to_size(group, &t->group_size) && qf_is_valid_group_size(t->group_size)))
+        return qf_fail(err, "group_size must be \"tensor\", \"row\" or a multiple of %d up to %d",
+                       QF_MIN_GROUP, QF_MAX_GROUP);
+    t->scale_type = index_of(json_string_value(json_object_get(record, "scale_type")), qf_scale_type_names,
+                             QF_SCALE_TYPE_COUNT);
+    if (t->scale_type == QF_SCALE_TYPE_COUNT ||
+        (t->grouping != QF_PER_GROUP && t->scale_type != QF_SCALE_F32))
+        return qf_fail(err, "scale_type is missing, unknown, or too narrow for a row or tensor");
+    return (t->rows && t->cols) || qf_fail(err, "an empty tensor can't be quantized");
+}
+
+/* A key that we don't know might change the weights. */
+static bool check_keys(json_t *record, qf_error *err) {
+    static const char *const known[] = {"name", "encoding", "shape", "group_size", "scale_type", "parts"};
+    for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at))
+        if (index_of(json_object_iter_key(at), known, QF_COUNT(known)) == QF_COUNT(known))
+            return qf_fail(err, "key \"%s\" is unknown; a newer qquant may have written it",
+                           json_object_iter_key(at));
+    return true;
+}
+
+static bool read_tensor(qf_store *store, const char *name, json_t *record, qf_error *err) {
+    const char *encoding = json_string_value(json_object_get(record, "encoding"));
+    qf_entry *entry = qf_store_add(store, name, json_object_get(record, "shape"), err);
+    if (!entry || !check_keys(record, err)) return false;
+    qf_tensor *t = &entry->tensor;
+    t->encoding = encoding ? qf_find_encoding(encoding) : NULL;
+    if (!t->encoding)
+        return qf_fail(err, "encoding \"%s\" is unknown; a newer qquant may have written it",
+                       encoding ? encoding : "");
+    if (qf_is_quantized(t->encoding) && !read_scaling(t, record, err)) return false;
+    entry->bytes = qf_tensor_bytes(t);
+    return read_parts(store, t, json_object_get(record, "parts"), err);
+}
+
+bool qf_manifest_read_tensors(qf_store *store, qf_error *err) {
+    const char *directory = store->directory.text, *name;
+    json_t *record, *tensors = json_object_get(store->manifest, "tensors");
+    json_object_foreach (json_object_get(store->manifest, "files"), name, record) {
+        if (!check_file(directory, name, record, err)) return false;
+    }
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        record = json_array_get(tensors, i);
+        name = json_string_value(json_object_get(record, "name"));
+        if (!name)
+            return qf_fail(err, "%s/" QF_MANIFEST_NAME ": tensor number %zu has no name", directory, i);
+        if (!read_tensor(store, name, record, err))
+            return qf_fail_in(err, "%s/" QF_MANIFEST_NAME ": tensor %s", directory, name);
+    }
+    return true;
+}

@@ -1,0 +1,190 @@
+#include "formats/model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+    qf_model *model;
+    const qf_store *store;
+    bool *used; /* for each entry of the store */
+    qf_error *err;
+} binder;
+
+typedef struct {
+    char text[256];
+} tensor_name;
+
+static tensor_name name_of(const binder *b, qf_role role, size_t layer, const char *suffix) {
+    const qf_architecture *family = b->model->config.architecture;
+    tensor_name name;
+    if (qf_is_layer_role(role)) {
+        snprintf(name.text, sizeof name.text, "%s%s%zu.%s.%s", family->prefix, family->layer_prefix, layer,
+                 family->modules[role], suffix);
+    } else {
+        snprintf(name.text, sizeof name.text, "%s%s.%s", role == QF_ROLE_HEAD ? "" : family->prefix,
+                 family->modules[role], suffix);
+    }
+    return name;
+}
+
+/* Finds a tensor, with or without the family's prefix, and marks it as used. */
+static const qf_entry *claim(const binder *b, const tensor_name *name) {
+    const char *prefix = b->model->config.architecture->prefix;
+    const qf_entry *entry = qf_store_find(b->store, name->text);
+    if (!entry && strncmp(name->text, prefix, strlen(prefix)) == 0)
+        entry = qf_store_find(b->store, name->text + strlen(prefix));
+    if (entry) b->used[entry - b->store->entries] = true;
+    return entry;
+}
+
+static bool check_entry(const qf_entry *entry, size_t rank, size_t rows, size_t cols, qf_error *err) {
+    const qf_tensor *t = &entry->tensor;
+    if (!t->encoding)
+        return qf_fail(err, "tensor %s has dtype %s; expected F32, F16, BF16 or F64", entry->name,
+                       entry->dtype);
+    if (entry->rank == rank && t->rows == rows && t->cols == cols) return true;
+    return qf_fail(err, "tensor %s is %zu x %zu (rank %zu), but config.json implies %zu x %zu (rank %zu)",
+                   entry->name, t->rows, t->cols, entry->rank, rows, cols, rank);
+}
+
+static bool set_weight(const binder *b, qf_module *module, qf_role role, const qf_entry *weight) {
+    const qf_config *config = &b->model->config;
+    qf_role_shape shape = qf_shape_of(config, role);
+    module->weight = weight;
+    module->tensor = weight->tensor;
+    module->tensor.rows = shape.rows;
+    module->tensor.cols = shape.cols;
+    module->tensor.transposed = config->architecture->transposed && b->store->kind == QF_STORE_SAFETENSORS &&
+                                qf_is_layer_role(role) && !shape.is_vector;
+    if (module->tensor.transposed) return check_entry(weight, 2, shape.cols, shape.rows, b->err);
+    return check_entry(weight, shape.is_vector ? 1 : 2, shape.rows, shape.cols, b->err);
+}
+
+static const qf_entry *require(const binder *b, qf_role role, size_t layer, const char *suffix) {
+    tensor_name name = name_of(b, role, layer, suffix);
+    const qf_entry *entry = claim(b, &name);
+    if (!entry) qf_set_error(b->err, "tensor %s is missing, though config.json implies it", name.text);
+    return entry;
+}
+
+static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t layer) {
+    const qf_config *config = &b->model->config;
+    if (!config->architecture->modules[role]) return true;
+    const qf_entry *weight = require(b, role, layer, "weight");
+    if (!weight || !set_weight(b, module, role, weight)) return false;
+    qf_role_shape shape = qf_shape_of(config, role);
+    if (!shape.has_bias) return true;
+    module->bias = require(b, role, layer, "bias");
+    return module->bias && check_entry(module->bias, 1, 1, shape.is_vector ? shape.cols : shape.rows, b->err);
+}
+
+/* Reads both a piece at a time, so that neither stays resident. */
+static bool same_bytes(const qf_entry *a, const qf_entry *b) {
+    enum { PIECE = 8 << 20 };
+    if (!a->dtype || a->dtype != b->dtype || a->bytes != b->bytes) return false;
+    const uint8_t *left = a->tensor.part[QF_PART_VALUES], *right = b->tensor.part[QF_PART_VALUES];
+    for (size_t at = 0; at < a->bytes; at += PIECE) {
+        size_t size = qf_min(PIECE, a->bytes - at);
+        if (memcmp(left + at, right + at, size) != 0) return false;
+        qf_release_pages(left + at, size);
+        qf_release_pages(right + at, size);
+    }
+    return true;
+}
+
+/* A tied table may be stored under either name or both. Two that differ stay two, as in transformers. */
+static bool bind_embedding_and_head(const binder *b) {
+    qf_module *shared = b->model->shared.role;
+    tensor_name embedding_name = name_of(b, QF_ROLE_EMBEDDING, 0, "weight"),
+                head_name = name_of(b, QF_ROLE_HEAD, 0, "weight");
+    const qf_entry *embedding = claim(b, &embedding_name), *head = claim(b, &head_name);
+    const qf_entry *either = embedding ? embedding : head;
+    b->model->tied = b->model->config.tied && either && (!embedding || !head || same_bytes(embedding, head));
+    if (b->model->tied)
+        return set_weight(b, &shared[QF_ROLE_EMBEDDING], QF_ROLE_EMBEDDING, either) &&
+               set_weight(b, &shared[QF_ROLE_HEAD], QF_ROLE_HEAD, either);
+    return bind_module(b, &shared[QF_ROLE_EMBEDDING], QF_ROLE_EMBEDDING, 0) &&
+           bind_module(b, &shared[QF_ROLE_HEAD], QF_ROLE_HEAD, 0);
+}
+
+static bool bind_modules(const binder *b) {
+    qf_model *model = b->model;
+    if (!bind_embedding_and_head(b)) return false;
+    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+        if (role == QF_ROLE_EMBEDDING || role == QF_ROLE_HEAD) continue;
+        bool in_layers = qf_is_layer_role(role);
+        qf_modules *owners = in_layers ? model->layers : &model->shared;
+        for (size_t i = 0; i < (in_layers ? model->config.layers : 1); i++)
+            if (!bind_module(b, &owners[i].role[role], role, i)) return false;
+    }
+    return true;
+}
+
+static bool check_all_used(const binder *b) {
+    for (size_t i = 0; i < b->store->entry_count; i++) {
+        const char *name = b->store->entries[i].name;
+        if (!b->used[i] && !qf_is_derived_buffer(name))
+            return qf_fail(b->err,
+                           "tensor %s has no place in a %s model with this config.json, and ignoring it "
+                           "could change the results",
+                           name, b->model->config.architecture->model_type);
+    }
+    return true;
+}
+
+#define USE_ORIGINAL "which is not supported; use the model's unquantized weights"
+
+/* Such checkpoints hold codes and scales as separate tensors, which mean nothing apart. */
+static bool check_not_quantized(const qf_store *store, const json_t *config, qf_error *err) {
+    const json_t *quantization = qf_json_get(config, "quantization_config");
+    const char *method = json_string_value(json_object_get(quantization, "quant_method"));
+    if (quantization)
+        return qf_fail(err, "config.json has a quantization_config for %s, " USE_ORIGINAL,
+                       method ? method : "an unnamed method");
+    for (size_t i = 0; i < store->entry_count; i++) {
+        const qf_entry *entry = &store->entries[i];
+        if (entry->dtype && strncmp(entry->dtype, "F8", 2) == 0)
+            return qf_fail(err, "tensor %s is FP8 (%s), " USE_ORIGINAL, entry->name, entry->dtype);
+        if (strstr(entry->name, ".qweight"))
+            return qf_fail(err, "tensor %s is GPTQ or AWQ, " USE_ORIGINAL, entry->name);
+    }
+    return true;
+}
+
+static qf_binding bind_with_config(qf_model *model, const qf_store *store, const json_t *config,
+                                   qf_error *err) {
+    if (!check_not_quantized(store, config, err)) return QF_BAD_MODEL;
+    if (!config) {
+        qf_set_error(err, "there is no config.json to say what architecture this is");
+        return QF_UNKNOWN_ARCHITECTURE;
+    }
+    if (!qf_config_parse(&model->config, config, err)) {
+        qf_add_context(err, "config.json");
+        return model->config.architecture ? QF_BAD_MODEL : QF_UNKNOWN_ARCHITECTURE;
+    }
+    model->layers = qf_alloc(model->config.layers, sizeof *model->layers, err);
+    binder b = {model, store, qf_alloc(store->entry_count, sizeof(bool), err), err};
+    bool ok = model->layers && b.used && bind_modules(&b) && check_all_used(&b);
+    free(b.used);
+    return ok ? QF_BOUND : QF_BAD_MODEL;
+}
+
+qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err) {
+    memset(model, 0, sizeof *model);
+    const char *directory = store->directory.text;
+    json_t *config = NULL;
+    if (qf_has_file(directory, "config.json")) {
+        config = qf_json_load(directory, "config.json", QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, err);
+        if (!config) return QF_BAD_MODEL;
+    }
+    qf_binding binding = bind_with_config(model, store, config, err);
+    if (binding != QF_BOUND) qf_add_context(err, "%s", directory);
+    json_decref(config);
+    return binding;
+}
+
+void qf_model_release(qf_model *model) {
+    free(model->layers);
+    model->layers = NULL;
+}

@@ -1,0 +1,14 @@
+/* Rotary position embeddings: their settings in config.json, and the frequencies that follow. */
+#ifndef FORMATS_ROPE_H
+#define FORMATS_ROPE_H
+
+#include "formats/config.h"
+#include "formats/settings.h"
+
+/* Sets config->rope from the old or the new keys. Needs config->context, and extends it for YaRN. */
+void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta);
+
+/* The angle per position of the pair (i, i + width / 2), in radians. */
+double qf_rope_frequency(const qf_rope *rope, size_t i, size_t width);
+
+#endif

@@ -1,0 +1,137 @@
+#include "formats/store.h"
+
+#include "formats/hub_cache.h"
+#include "formats/manifest.h"
+#include "formats/safetensors.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* With this many elements at most, no size in bytes overflows, padding included. */
+#define MAX_ELEMENTS ((size_t)1 << 40)
+
+/* Makes room for one more item in an array whose capacity is its count rounded up to a power of two. */
+static void *grow(void *items, size_t count, size_t size, qf_error *err) {
+    if (count & (count - 1)) return items;
+    void *grown = realloc(items, qf_max(1, 2 * count) * size);
+    if (!grown) qf_set_error(err, "out of memory");
+    return grown;
+}
+
+static char *copy_name(const char *name, qf_error *err) {
+    char *copy = strdup(name);
+    if (!copy) qf_set_error(err, "out of memory");
+    return copy;
+}
+
+const qf_mapping *qf_store_map(qf_store *store, const char *name, qf_error *err) {
+    if (store->file_count == QF_MAX_FILES) {
+        qf_set_error(err, "%s: more files than the limit of %d", store->directory.text, QF_MAX_FILES);
+        return NULL;
+    }
+    qf_store_file *files = grow(store->files, store->file_count, sizeof *files, err);
+    if (!files) return NULL;
+    store->files = files;
+    qf_store_file *file = &files[store->file_count++];
+    *file = (qf_store_file){.name = copy_name(name, err)};
+    qf_path path;
+    bool ok = file->name && qf_path_join(&path, store->directory.text, name, err) &&
+              qf_map_file(&file->mapping, path.text, err);
+    return ok ? &file->mapping : NULL;
+}
+
+static bool read_shape(qf_entry *entry, const json_t *shape, qf_error *err) {
+    entry->rank = json_array_size(shape);
+    if (!json_is_array(shape) || entry->rank > QF_MAX_RANK)
+        return qf_fail(err, "shape must be a list of at most %d extents", QF_MAX_RANK);
+    size_t elements = 1; /* an extent of 0 counts as 1, so that it can't hide a huge one */
+    entry->tensor.rows = entry->tensor.cols = 1;
+    for (size_t i = 0; i < entry->rank; i++) {
+        if (!qf_json_to_size(json_array_get(shape, i), &entry->shape[i]))
+            return qf_fail(err, "shape must hold whole numbers");
+        if (__builtin_mul_overflow(elements, qf_max(entry->shape[i], 1), &elements) ||
+            elements > MAX_ELEMENTS)
+            return qf_fail(err, "shape has more elements than the limit of 2^40");
+        entry->tensor.rows *= entry->tensor.cols;
+        entry->tensor.cols = entry->shape[i];
+    }
+    return true;
+}
+
+qf_entry *qf_store_add(qf_store *store, const char *name, const json_t *shape, qf_error *err) {
+    if (store->entry_count == QF_MAX_TENSORS) {
+        qf_set_error(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
+        return NULL;
+    }
+    qf_entry *entries = grow(store->entries, store->entry_count, sizeof *entries, err);
+    if (!entries) return NULL;
+    store->entries = entries;
+    qf_entry *entry = &entries[store->entry_count++];
+    *entry = (qf_entry){.name = copy_name(name, err)};
+    return entry->name && read_shape(entry, shape, err) ? entry : NULL;
+}
+
+static int by_name(const void *a, const void *b) {
+    return strverscmp(((const qf_entry *)a)->name, ((const qf_entry *)b)->name);
+}
+
+static bool sort_entries(qf_store *store, qf_error *err) {
+    if (!store->entry_count) return qf_fail(err, "%s: the model has no tensors", store->directory.text);
+    qsort(store->entries, store->entry_count, sizeof *store->entries, by_name);
+    for (size_t i = 1; i < store->entry_count; i++)
+        if (by_name(&store->entries[i - 1], &store->entries[i]) == 0)
+            return qf_fail(err, "%s: tensor %s is stored twice", store->directory.text,
+                           store->entries[i].name);
+    return true;
+}
+
+const qf_entry *qf_store_find(const qf_store *store, const char *name) {
+    qf_entry key = {.name = (char *)name};
+    return bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
+}
+
+static bool read_directory(qf_store *store, qf_error *err) {
+    const char *directory = store->directory.text;
+    /* Some checkpoints carry an unrelated manifest.json. */
+    if (!qf_has_file(directory, QF_MANIFEST_NAME) || qf_has_file(directory, "model.safetensors") ||
+        qf_has_file(directory, "model.safetensors.index.json"))
+        return qf_safetensors_read_directory(store, err);
+    store->kind = QF_STORE_CONVERTED;
+    store->manifest = qf_manifest_load(directory, err);
+    return store->manifest && qf_manifest_read_tensors(store, err);
+}
+
+static bool read_path(qf_store *store, const char *path, qf_error *err) {
+    struct stat status;
+    if (stat(path, &status)) {
+        if (errno != ENOENT || !qf_is_hub_name(path)) return qf_fail(err, "%s: %s", path, strerror(errno));
+        return qf_find_in_hub_cache(&store->directory, path, err) && read_directory(store, err);
+    }
+    if (S_ISDIR(status.st_mode))
+        return qf_path_format(&store->directory, err, "%s", path) && read_directory(store, err);
+    const char *name = basename(path);
+    int length = (int)(name - path);
+    return qf_path_format(&store->directory, err, "%.*s", length > 1 ? length - 1 : 1, length ? path : ".") &&
+           qf_safetensors_read_file(store, name, err);
+}
+
+bool qf_store_open(qf_store *store, const char *path, qf_error *err) {
+    *store = (qf_store){0};
+    if (read_path(store, path, err) && sort_entries(store, err)) return true;
+    qf_store_close(store);
+    return false;
+}
+
+void qf_store_close(qf_store *store) {
+    for (size_t i = 0; i < store->entry_count; i++) free(store->entries[i].name);
+    for (size_t i = 0; i < store->file_count; i++) {
+        free(store->files[i].name);
+        qf_unmap_file(&store->files[i].mapping);
+    }
+    free(store->entries);
+    free(store->files);
+    json_decref(store->manifest);
+    *store = (qf_store){0};
+}

@@ -1,0 +1,95 @@
+#include "pack/integer.h"
+
+#include <string.h>
+
+static size_t code_bytes(const qf_tensor *t, qf_part part) {
+    if (part != QF_PART_CODES) return 0;
+    return qf_ceil_div(t->rows, QF_TILE_ROWS) * qf_tile_code_bytes(t->cols, t->encoding->bits);
+}
+
+static size_t row_start(const qf_tensor *t, size_t row) {
+    return row / QF_TILE_ROWS * qf_tile_code_bytes(t->cols, t->encoding->bits) + row % QF_TILE_ROWS * 4;
+}
+
+/* `words` is a row's word in the first line of a step. Codes come out unsigned. */
+QF_INLINE void unpack_step(uint8_t *restrict codes, const uint32_t *restrict words, unsigned bits) {
+    QF_UNROLL
+    for (unsigned quad = 0; quad < QF_STEP_QUADS; quad++) {
+        uint32_t four = 0;
+        QF_UNROLL
+        for (unsigned digit = 0; digit < 4; digit++) {
+            if (!(bits >> digit & 1)) continue;
+            qf_field field = qf_field_of(bits, 1U << digit, quad);
+            four |= (words[(size_t)field.line * QF_TILE_ROWS] >> field.shift & field.mask) << field.position;
+        }
+        memcpy(codes + (size_t)4 * quad, &four, 4);
+    }
+}
+
+/* Flipping the top bit of a two's-complement code adds the bias. */
+QF_INLINE void pack_step(uint32_t *restrict words, const int8_t *restrict codes, unsigned bits) {
+    uint32_t lines[8] = {0};
+    QF_UNROLL
+    for (unsigned quad = 0; quad < QF_STEP_QUADS; quad++) {
+        uint32_t four;
+        memcpy(&four, codes + (size_t)4 * quad, 4);
+        four ^= 0x01010101U << (bits - 1);
+        QF_UNROLL
+        for (unsigned digit = 0; digit < 4; digit++) {
+            if (!(bits >> digit & 1)) continue;
+            qf_field field = qf_field_of(bits, 1U << digit, quad);
+            lines[field.line] |= (four >> field.position & field.mask) << field.shift;
+        }
+    }
+    QF_UNROLL
+    for (size_t line = 0; line < bits; line++) words[line * QF_TILE_ROWS] = lines[line];
+}
+
+QF_INLINE void load_codes(const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes,
+                          unsigned bits) {
+    const uint32_t *words =
+        (const uint32_t *)(t->part[QF_PART_CODES] + row_start(t, row) + qf_tile_code_bytes(first, bits));
+    uint8_t *biased = (uint8_t *)codes, last[QF_STEP_COLS];
+    size_t col = 0;
+    for (; col + QF_STEP_COLS <= count; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
+        unpack_step(biased + col, words, bits);
+    if (col < count) {
+        unpack_step(last, words, bits);
+        memcpy(biased + col, last, count - col);
+    }
+    for (size_t i = 0; i < count; i++) biased[i] -= 1U << (bits - 1);
+}
+
+QF_INLINE void store_codes(const qf_buffer *b, size_t row, const int8_t *codes, unsigned bits) {
+    uint32_t *words = (uint32_t *)(b->part[QF_PART_CODES] + row_start(&b->tensor, row));
+    size_t col = 0, cols = b->tensor.cols;
+    for (; col + QF_STEP_COLS <= cols; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
+        pack_step(words, codes + col, bits);
+    if (col < cols) {
+        int8_t last[QF_STEP_COLS] = {0};
+        memcpy(last, codes + col, cols - col);
+        pack_step(words, last, bits);
+    }
+}
+
+/* Defines the encoding qf_intBITS. */
+#define INTEGER_ENCODING(BITS)                                                                               \
+    QF_VECTORIZED static void load_int##BITS(const qf_tensor *t, size_t row, size_t first, size_t count,     \
+                                             int8_t *codes) {                                                \
+        load_codes(t, row, first, count, codes, BITS);                                                       \
+    }                                                                                                        \
+    static void store_int##BITS(const qf_buffer *b, size_t row, const int8_t *codes) {                       \
+        store_codes(b, row, codes, BITS);                                                                    \
+    }                                                                                                        \
+    const qf_encoding qf_int##BITS = {.name = "int" #BITS,                                                   \
+                                      .id = QF_INT##BITS,                                                    \
+                                      .bits = (BITS),                                                        \
+                                      .min_code = -(1 << (BITS)) / 2,                                        \
+                                      .max_code = (1 << (BITS)) / 2 - 1,                                     \
+                                      .tiled_scales = true,                                                  \
+                                      .weight_bytes = code_bytes,                                            \
+                                      .load_codes = load_int##BITS,                                          \
+                                      .store_codes = store_int##BITS}
+
+INTEGER_ENCODING(4);
+INTEGER_ENCODING(8);

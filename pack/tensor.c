@@ -1,0 +1,129 @@
+#include "pack/tensor.h"
+
+#include "pack/scales.h"
+
+#include <string.h>
+#include <strings.h>
+
+const qf_encoding *const qf_encodings[QF_ENCODING_COUNT] = {
+    [QF_F32] = &qf_f32,         [QF_F16] = &qf_f16,   [QF_BF16] = &qf_bf16, [QF_F64] = &qf_f64,
+    [QF_TERNARY] = &qf_ternary, [QF_INT4] = &qf_int4, [QF_INT8] = &qf_int8,
+};
+
+const char *const qf_part_names[QF_PART_COUNT] = {
+    [QF_PART_VALUES] = "values", [QF_PART_CODES] = "codes",   [QF_PART_POS] = "pos",
+    [QF_PART_NEG] = "neg",       [QF_PART_SCALES] = "scales", [QF_PART_RANGES] = "ranges",
+};
+
+const qf_encoding *qf_find_encoding(const char *name) {
+    for (size_t id = 0; id < QF_ENCODING_COUNT; id++)
+        if (strcasecmp(name, qf_encodings[id]->name) == 0) return qf_encodings[id];
+    return NULL;
+}
+
+size_t qf_part_bytes(const qf_tensor *t, qf_part part) {
+    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part);
+}
+
+size_t qf_tensor_bytes(const qf_tensor *t) {
+    size_t bytes = 0;
+    for (qf_part part = 0; part < QF_PART_COUNT; part++) bytes += qf_part_bytes(t, part);
+    return bytes;
+}
+
+size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first) {
+    if (part == QF_PART_SCALES && t->grouping == QF_PER_TENSOR) return 0;
+    qf_tensor before = *t;
+    before.rows = first;
+    return qf_part_bytes(&before, part);
+}
+
+enum { CHUNK = 1024 }; /* columns decoded at a time, on the stack */
+
+/* `scales` has one entry for every QF_MIN_GROUP codes. */
+QF_VECTORIZED static void scale_codes(float *restrict values, const int8_t *restrict codes,
+                                      const float *restrict scales, size_t count) {
+    size_t whole = count / QF_MIN_GROUP;
+    for (size_t i = 0; i < count; i++) values[i] = codes[i];
+    for (size_t run = 0; run < whole; run++) {
+        typedef float floats __attribute__((vector_size(QF_MIN_GROUP * sizeof(float)), aligned(4)));
+        *(floats *)(values + run * QF_MIN_GROUP) *= scales[run];
+    }
+    for (size_t i = whole * QF_MIN_GROUP; i < count; i++) values[i] *= scales[whole];
+}
+
+static void decode_chunk(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {
+    int8_t codes[CHUNK];
+    float group_scales[CHUNK / QF_MIN_GROUP + 1], run_scales[CHUNK / QF_MIN_GROUP];
+    size_t group_cols = qf_group_cols(t), group = first / group_cols;
+    t->encoding->load_codes(t, row, first, count, codes);
+    qf_load_scales(t, row, group, (first + count - 1) / group_cols - group + 1, group_scales);
+    size_t group_end = (group + 1) * group_cols - first;
+    const float *scale = group_scales;
+    for (size_t col = 0; col < count; col += QF_MIN_GROUP) {
+        if (col >= group_end) {
+            group_end += group_cols;
+            scale++;
+        }
+        run_scales[col / QF_MIN_GROUP] = *scale;
+    }
+    scale_codes(values, codes, run_scales, count);
+}
+
+void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {
+    if (!qf_is_quantized(t->encoding)) {
+        t->encoding->load_values(t, row, first, count, values);
+        return;
+    }
+    for (size_t done = 0; done < count; done += CHUNK)
+        decode_chunk(t, row, first + done, qf_min(CHUNK, count - done), values + done);
+}
+
+void qf_decode_row(const qf_tensor *t, size_t row, float *values) {
+    qf_decode_span(t, row, 0, t->cols, values);
+}
+
+/* Reads runs along the stored rows, so that each cache line is fetched once. */
+static void decode_transposed(const qf_tensor *t, size_t first, size_t count, float *values) {
+    enum { SIDE = 32 };
+    qf_tensor stored = *t;
+    stored.rows = t->cols;
+    stored.cols = t->rows;
+    stored.transposed = false;
+    for (size_t col = 0; col < t->cols; col += SIDE) {
+        for (size_t row = 0; row < count; row += SIDE) {
+            float square[SIDE][SIDE];
+            size_t cols = qf_min(SIDE, t->cols - col), rows = qf_min(SIDE, count - row);
+            for (size_t c = 0; c < cols; c++)
+                t->encoding->load_values(&stored, col + c, first + row, rows, square[c]);
+            for (size_t r = 0; r < rows; r++)
+                for (size_t c = 0; c < cols; c++) values[(row + r) * t->cols + col + c] = square[c][r];
+        }
+    }
+}
+
+void qf_decode_rows(const qf_tensor *t, size_t first, size_t count, float *values) {
+    if (t->transposed) {
+        decode_transposed(t, first, count, values);
+        return;
+    }
+    for (size_t row = 0; row < count; row++) qf_decode_row(t, first + row, values + row * t->cols);
+}
+
+size_t qf_buffer_bytes(const qf_tensor *description) {
+    size_t bytes = 0;
+    for (qf_part part = 0; part < QF_PART_COUNT; part++)
+        bytes += qf_round_up(qf_part_bytes(description, part), 64);
+    return bytes;
+}
+
+qf_buffer qf_buffer_place(const qf_tensor *description, void *memory) {
+    qf_buffer buffer = {.tensor = *description};
+    uint8_t *next = memset(memory, 0, qf_buffer_bytes(description));
+    for (qf_part part = 0; part < QF_PART_COUNT; part++) {
+        size_t bytes = qf_part_bytes(description, part);
+        buffer.tensor.part[part] = buffer.part[part] = bytes ? next : NULL;
+        next += qf_round_up(bytes, 64);
+    }
+    return buffer;
+}
