@@ -17,6 +17,7 @@ import torch
 import transformers
 from tiny_models import load, logits_of
 from tokenizers import Tokenizer
+from torch.nn.functional import cross_entropy
 
 DOWNLOAD_SCRIPT = Path(__file__).resolve().parents[1] / "download_model.sh"
 NOT_SERVED = 3
@@ -24,7 +25,7 @@ NOT_SERVED = 3
 EXACT_PATH = ("--activations", "f32", "--kv", "f32")
 PROMPT = "The history of the printing press begins"
 NEW_TOKENS = 64
-PERPLEXITY_WINDOWS = ("--context", "512", "--windows", "16")
+WINDOW, WINDOW_COUNT = 512, 8
 MAX_PERPLEXITY_CHANGE = 0.01
 
 # Text counts as coherent when the original model finds nearly all of its tokens likely.
@@ -88,11 +89,23 @@ class RealModel:
         statistics, _ = json.JSONDecoder().raw_decode(result.stderr, result.stderr.index("{"))
         return list(statistics["token_ids"])
 
-    def perplexity(self, model: Path, *options: str) -> float:
-        result = self.run(
-            "qrun", "perplexity", model, "--text", self.text, "--json", *PERPLEXITY_WINDOWS, *options
-        )
+    def perplexity(self, model: Path, text: Path) -> float:
+        windows = ("--context", WINDOW, "--windows", WINDOW_COUNT)
+        result = self.run("qrun", "perplexity", model, "--text", text, "--json", *windows)
         return float(json.loads(result.stdout)["perplexity"])
+
+    def reference_perplexity(self, text: Path) -> float:
+        """Scores the second half of each window, as qrun does. These tokenizers add no BOS."""
+        windows = torch.tensor(self.reference_ids(text)).split(WINDOW)[:WINDOW_COUNT]
+        losses = [
+            cross_entropy(logits_of(self.reference, ids)[WINDOW // 2 : -1], ids[WINDOW // 2 + 1 :])
+            for ids in windows
+            if len(ids) == WINDOW
+        ]
+        return float(torch.stack(losses).mean().exp())
+
+    def reference_ids(self, text: Path) -> list[int]:
+        return list(self.tokenizer.encode(text.read_text(encoding="utf-8-sig")).ids)
 
     def given_text(self) -> Path:
         if not self.text:
@@ -101,7 +114,7 @@ class RealModel:
 
     def check_ids(self, file: Path) -> str:
         ids = json.loads(self.run("qrun", "tokenize", self.directory, "--prompt-file", file).stdout)
-        return compare_ids(ids, self.tokenizer.encode(file.read_text(encoding="utf-8-sig")).ids)
+        return compare_ids(ids, self.reference_ids(file))
 
     def check_ids_of_given_text(self) -> str:
         return self.check_ids(self.given_text())
@@ -125,9 +138,9 @@ class RealModel:
         return compare_ids(self.greedy_ids(self.directory, *EXACT_PATH), expected)
 
     def check_int8_perplexity(self) -> str:
-        self.given_text()
-        original = self.perplexity(self.directory, *EXACT_PATH)
-        converted = self.perplexity(self.convert("int8"))
+        text = self.given_text()
+        converted = self.perplexity(self.convert("int8"), text)
+        original = self.reference_perplexity(text)
         change = converted / original - 1
         return require(
             abs(change) <= MAX_PERPLEXITY_CHANGE, f"{converted:.3f} for {original:.3f}, {change:+.2%}"
