@@ -1,0 +1,204 @@
+#include "formats/output.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static bool fail_to(const char *action, const char *path, qf_error *err) {
+    return qf_fail(err, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static bool exists(const char *path) {
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+static bool is_same_file(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static bool path_leads_to(const char *path, const struct stat *file) {
+    struct stat status;
+    return stat(path, &status) == 0 && is_same_file(&status, file);
+}
+
+bool qf_output_spares(const char *path, const char *input, qf_error *err) {
+    struct stat output;
+    if (stat(path, &output)) return true;
+    if (path_leads_to(input, &output))
+        return qf_fail(err, "the output %s is the input; choose another directory", path);
+    qf_path ancestor;
+    if (!realpath(input, ancestor.text)) return fail_to("find", input, err);
+    for (char *slash; (slash = strrchr(ancestor.text, '/'));) {
+        *slash = '\0';
+        if (path_leads_to(ancestor.text, &output))
+            return qf_fail(err, "the output %s holds the input %s; choose another directory", path, input);
+    }
+    return true;
+}
+
+static bool make_parents(qf_path *path, qf_error *err) {
+    for (char *slash = strchr(path->text + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (mkdir(path->text, 0777) && errno != EEXIST) return fail_to("create", path->text, err);
+        *slash = '/';
+    }
+    return true;
+}
+
+/* Makes an absolute path, free of links, of one that need not exist yet. */
+static bool resolve_target(qf_path *target, const char *path, qf_error *err) {
+    if (!path[0]) return qf_fail(err, "the output's name is empty");
+    if (realpath(path, target->text)) return true;
+    if (errno != ENOENT) return fail_to("write to", path, err);
+
+    qf_path wanted, parent;
+    if (!qf_path_format(&wanted, err, "%s%s", path[0] == '/' ? "/." : "./", path)) return false;
+    for (size_t end = strlen(wanted.text); wanted.text[end - 1] == '/'; end--) wanted.text[end - 1] = '\0';
+    if (!make_parents(&wanted, err)) return false;
+    if (realpath(wanted.text, target->text)) return true; /* as in new/../old */
+
+    char *slash = strrchr(wanted.text, '/');
+    *slash = '\0';
+    if (!realpath(wanted.text, parent.text)) return fail_to("write to", path, err);
+    return qf_path_join(target, parent.text, slash + 1, err);
+}
+
+static bool name_siblings(qf_output *output, qf_error *err) {
+    const char *target = output->target.text, *name = strrchr(target, '/') + 1;
+    const char *parent = output->parent.text;
+    if (!name[0]) return qf_fail(err, "the output cannot be the root directory");
+    return qf_path_format(&output->parent, err, "%.*s", (int)(name - target), target) &&
+           qf_path_format(&output->staging, err, "%s.%s.qquant-new", parent, name) &&
+           qf_path_format(&output->aside, err, "%s.%s.qquant-old", parent, name) &&
+           qf_path_format(&output->lock, err, "%s.%s.qquant-lock", parent, name);
+}
+
+/* The holder removes the lock file when done, so a lock counts only on the file that has the name. */
+static bool take_lock(qf_output *output, qf_error *err) {
+    while (!output->locked) {
+        int descriptor = open(output->lock.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
+        if (descriptor < 0) return fail_to("write beside", output->target.text, err);
+        struct stat status;
+        if (flock(descriptor, LOCK_EX | LOCK_NB) || fstat(descriptor, &status)) {
+            if (errno == EWOULDBLOCK)
+                qf_set_error(err, "another run is writing %s; wait for it to end", output->target.text);
+            else
+                fail_to("lock", output->lock.text, err);
+            close(descriptor);
+            return false;
+        }
+        output->lock_descriptor = descriptor;
+        output->locked = path_leads_to(output->lock.text, &status);
+        if (!output->locked) close(descriptor);
+    }
+    return true;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
+    (void)status, (void)type, (void)position;
+    return remove(path);
+}
+
+static bool remove_staging(const qf_output *output, qf_error *err) {
+    const char *path = output->staging.text;
+    if (!exists(path) || nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0) return true;
+    return fail_to("remove", path, err);
+}
+
+static bool move(const qf_path *from, const qf_path *to, qf_error *err) {
+    if (rename(from->text, to->text) == 0) return true;
+    return qf_fail(err, "cannot rename %s to %s: %s", from->text, to->text, strerror(errno));
+}
+
+/* Leaves only the target. A directory moved aside is always whole: it goes back if nothing took its
+ * place, and otherwise takes the staging name before any of it is removed. */
+static bool tidy(const qf_output *output, qf_error *err) {
+    if (!remove_staging(output, err)) return false;
+    if (!exists(output->aside.text)) return true;
+    if (!exists(output->target.text)) return move(&output->aside, &output->target, err);
+    return move(&output->aside, &output->staging, err) && remove_staging(output, err);
+}
+
+static bool is_empty_directory(const char *path) {
+    DIR *directory = opendir(path);
+    if (!directory) return false;
+    bool empty = true;
+    for (const struct dirent *entry; empty && (entry = readdir(directory));)
+        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    closedir(directory);
+    return empty;
+}
+
+static bool check_target(const qf_output *output, qf_error *err) {
+    const char *path = output->target.text;
+    struct stat target, parent;
+    if (lstat(path, &target)) return errno == ENOENT || fail_to("write to", path, err);
+    if (!S_ISDIR(target.st_mode)) return qf_fail(err, "%s exists and is not a directory", path);
+    if (!is_empty_directory(path) && !output->may_replace(path, err)) return false;
+    if (stat(output->parent.text, &parent) == 0 && parent.st_dev != target.st_dev)
+        return qf_fail(err, "%s is a mount point, which cannot be replaced; name a directory in it", path);
+    if (path_leads_to(".", &target))
+        return qf_fail(err, "%s is the current directory, which would be replaced; run from outside it",
+                       path);
+    return true;
+}
+
+static bool check_space(const qf_output *output, size_t bytes, qf_error *err) {
+    struct statvfs disk;
+    if (statvfs(output->parent.text, &disk) || disk.f_blocks == 0) return true; /* it doesn't say */
+    double available = (double)disk.f_bavail * (double)disk.f_frsize;
+    if (available >= (double)bytes) return true;
+    return qf_fail(err, "%s needs %.1f MB, but its disk has only %.1f MB free", output->target.text,
+                   1e-6 * (double)bytes, 1e-6 * available);
+}
+
+bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
+                     qf_error *err) {
+    *output = (qf_output){.may_replace = may_replace};
+    if (!resolve_target(&output->target, path, err) || !name_siblings(output, err) ||
+        !take_lock(output, err) || !tidy(output, err) || !check_target(output, err) ||
+        !check_space(output, bytes, err))
+        return false;
+    return mkdir(output->staging.text, 0777) == 0 || fail_to("create", output->staging.text, err);
+}
+
+static bool sync_directory(const qf_path *path, qf_error *err) {
+    int descriptor = open(path->text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0) return fail_to("open", path->text, err);
+    /* EINVAL: this filesystem has no way to sync a directory. */
+    bool ok = fsync(descriptor) == 0 || errno == EINVAL || fail_to("sync", path->text, err);
+    close(descriptor);
+    return ok;
+}
+
+static bool put_in_place(const qf_output *output, qf_error *err) {
+    if (!exists(output->target.text)) return move(&output->staging, &output->target, err);
+    if (renameat2(AT_FDCWD, output->staging.text, AT_FDCWD, output->target.text, RENAME_EXCHANGE) == 0)
+        return true;
+    if (errno != EINVAL && errno != ENOSYS && errno != EOPNOTSUPP)
+        return fail_to("replace", output->target.text, err);
+    return move(&output->target, &output->aside, err) && move(&output->staging, &output->target, err);
+}
+
+bool qf_output_commit(qf_output *output, qf_error *err) {
+    return sync_directory(&output->staging, err) && check_target(output, err) && put_in_place(output, err) &&
+           sync_directory(&output->parent, err);
+}
+
+void qf_output_end(qf_output *output) {
+    if (!output->locked) return;
+    qf_error left_for_the_next_run;
+    tidy(output, &left_for_the_next_run);
+    unlink(output->lock.text);
+    close(output->lock_descriptor);
+    output->locked = false;
+}

@@ -1,0 +1,37 @@
+/* A directory that appears whole or not at all.
+ *
+ * It is built in a hidden sibling under a lock, synced, and exchanged with the old one. Where the
+ * filesystem cannot exchange, the old one is moved aside first. Whatever a killed run leaves behind,
+ * the next run to the same output puts back or clears away. */
+#ifndef FORMATS_OUTPUT_H
+#define FORMATS_OUTPUT_H
+
+#include "formats/file.h"
+
+/* Decides whether a directory that is not empty may be replaced; sets err if not. */
+typedef bool qf_replace_check(const char *directory, qf_error *err);
+
+typedef struct {
+    qf_path target;  /* absolute, with links resolved */
+    qf_path staging; /* write the files here */
+    qf_path parent, aside, lock;
+    qf_replace_check *may_replace;
+    bool locked;
+    int lock_descriptor;
+} qf_output;
+
+/* Fails if replacing `path` would remove or replace `input`, under whatever names the two go by. */
+bool qf_output_spares(const char *path, const char *input, qf_error *err);
+
+/* Creates missing parents, takes the lock and makes an empty staging directory. Fails if another run
+ * holds the lock, or fewer than `bytes` are free. Call qf_output_end whatever the result. */
+bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
+                     qf_error *err);
+
+/* Puts the staged files, which must be synced, in place. Asks `may_replace` again first. */
+bool qf_output_commit(qf_output *output, qf_error *err);
+
+/* Removes the unfinished or the replaced directory, and the lock. Accepts a zeroed output. */
+void qf_output_end(qf_output *output);
+
+#endif

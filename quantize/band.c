@@ -1,0 +1,185 @@
+#include "quantize/band.h"
+
+#include "pack/half.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+enum { BAND_WEIGHTS = 1 << 18, ALIGNMENT = 64 };
+
+#define BF16_MAX 0x1.FEp127F
+
+size_t qq_band_rows(const qq_item *item) {
+    size_t tiles = BAND_WEIGHTS / (QF_TILE_ROWS * qf_round_up(item->source.cols, ALIGNMENT));
+    return qf_min(qf_max(tiles, 1) * QF_TILE_ROWS, item->source.rows);
+}
+
+qf_mapping qq_band_source_bytes(const qq_band *band) {
+    const qf_tensor *source = &band->item->source;
+    size_t row_bytes = band->item->entry->bytes / source->rows;
+    return (qf_mapping){source->part[QF_PART_VALUES] + band->first * row_bytes, band->rows * row_bytes};
+}
+
+/* Offsets in a worker's scratch memory. */
+typedef struct {
+    size_t tile;     /* float[QF_TILE_ROWS][cols], from the source */
+    size_t row;      /* float[cols] */
+    size_t doubles;  /* double[2][cols], for a source in f64 */
+    size_t rounding; /* for qq_round_tile */
+    size_t encoded;  /* the band's parts */
+    size_t end;
+} scratch_layout;
+
+static size_t after(size_t offset, size_t bytes) {
+    return offset + qf_round_up(bytes, ALIGNMENT);
+}
+
+static bool is_double(const qf_tensor *t) {
+    return t->encoding == &qf_f64;
+}
+
+static scratch_layout lay_out_scratch(const qq_item *item) {
+    qf_tensor band = item->target;
+    band.rows = qq_band_rows(item);
+    scratch_layout at = {0};
+    at.row = after(at.tile, qf_min(QF_TILE_ROWS, band.rows) * band.cols * sizeof(float));
+    at.doubles = after(at.row, band.cols * sizeof(float));
+    at.rounding = after(at.doubles, is_double(&item->source) ? 2 * band.cols * sizeof(double) : 0);
+    at.encoded = after(at.rounding, qf_is_quantized(band.encoding) ? qq_rounding_bytes(&band) : 0);
+    at.end = after(at.encoded, qf_buffer_bytes(&band));
+    return at;
+}
+
+size_t qq_band_scratch_bytes(const qq_item *item) {
+    return lay_out_scratch(item).end;
+}
+
+static void *scratch_at(void *scratch, size_t offset) {
+    return (uint8_t *)scratch + offset;
+}
+
+/* A weight of an f64 tensor with all its bits; decoding would round it to a float. */
+static double load_double(const qf_tensor *t, size_t row, size_t col) {
+    size_t index = t->transposed ? col * t->rows + row : row * t->cols + col;
+    double value;
+    memcpy(&value, t->part[QF_PART_VALUES] + index * sizeof value, sizeof value);
+    return value;
+}
+
+/* Such as "[3, 17]", in the checkpoint's own shape. */
+static void format_index(char *text, size_t size, const qq_item *item, size_t row, size_t col) {
+    const qf_tensor *t = &item->source;
+    size_t flat = t->transposed ? col * t->rows + row : row * t->cols + col;
+    size_t stride = qq_item_weights(item), used = 0;
+    text[0] = '\0';
+    for (size_t axis = 0; axis < item->entry->rank && used < size; axis++) {
+        stride /= item->entry->shape[axis];
+        used += (size_t)snprintf(text + used, size - used, "%s%zu", axis ? ", " : "", flat / stride);
+        flat %= stride;
+    }
+}
+
+/* Looks into a weight whose float is not finite. A large double is fine if it stays a double. */
+static bool check_weight(const qq_band *band, size_t row, size_t col, float decoded, qf_error *err) {
+    const qq_item *item = band->item;
+    double value =
+        is_double(&band->source) ? load_double(&band->source, band->source_first + row, col) : decoded;
+    if (isfinite(value) && is_double(&item->target)) return true;
+    char index[QF_MAX_RANK * 24];
+    format_index(index, sizeof index, item, band->first + row, col);
+    if (isfinite(value))
+        return qf_fail(err, "tensor %s has %g at index [%s], which only f64 can hold", item->entry->name,
+                       value, index);
+    return qf_fail(err, "tensor %s has %s at index [%s]; the checkpoint is damaged", item->entry->name,
+                   isnan(value) ? "NaN" : "infinity", index);
+}
+
+/* Decodes `rows` rows of the band from row `first`. */
+static bool load_tile(const qq_band *band, size_t first, size_t rows, float *values, qf_error *err) {
+    size_t cols = band->source.cols;
+    qf_decode_rows(&band->source, band->source_first + first, rows, values);
+    if (isfinite(qq_extreme(values, rows * cols))) return true;
+    for (size_t i = 0; i < rows * cols; i++)
+        if (!isfinite(values[i]) && !check_weight(band, first + i / cols, i % cols, values[i], err))
+            return false;
+    return true;
+}
+
+bool qq_survey_band(const qq_band *band, void *scratch, qq_summary *summary, qf_error *err) {
+    float *values = scratch_at(scratch, lay_out_scratch(band->item).tile);
+    for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
+        size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
+        if (!load_tile(band, first, rows, values, err)) return false;
+        qq_summary tile = qq_summarize(values, rows * band->source.cols);
+        qq_summary_add(summary, &tile);
+    }
+    return true;
+}
+
+/* The floats nearest to FLT_MAX would round to infinity in bf16. */
+QF_VECTORIZED static void limit_to_bf16(const float *values, size_t count, float *restrict limited) {
+    for (size_t i = 0; i < count; i++)
+        limited[i] = fabsf(values[i]) > BF16_MAX ? copysignf(BF16_MAX, values[i]) : values[i];
+}
+
+static void copy_doubles(const qq_band *band, const qf_buffer *encoded, size_t row) {
+    size_t cols = band->source.cols;
+    for (size_t col = 0; col < cols; col++) {
+        double value = load_double(&band->source, band->source_first + row, col);
+        memcpy(encoded->part[QF_PART_VALUES] + (row * cols + col) * sizeof value, &value, sizeof value);
+    }
+}
+
+static void store_float_row(const qq_band *band, const qf_buffer *encoded, size_t row, const float *values,
+                            float *spare_row) {
+    const qf_tensor *target = &encoded->tensor;
+    if (is_double(&band->source) && is_double(target)) {
+        copy_doubles(band, encoded, row);
+    } else if (target->encoding == &qf_bf16) {
+        limit_to_bf16(values, target->cols, spare_row);
+        target->encoding->store_values(encoded, row, spare_row);
+    } else {
+        target->encoding->store_values(encoded, row, values);
+    }
+}
+
+static void measure_double_row(const qq_band *band, const qf_tensor *encoded, size_t row,
+                               const float *decoded, double *doubles, qq_errors *errors) {
+    size_t cols = encoded->cols;
+    double *source = doubles, *stored = doubles + cols;
+    for (size_t col = 0; col < cols; col++) {
+        source[col] = load_double(&band->source, band->source_first + row, col);
+        stored[col] = is_double(encoded) ? load_double(encoded, row, col) : decoded[col];
+    }
+    qq_measure_doubles(errors, source, stored, cols);
+}
+
+bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,
+                    qq_errors *errors, qf_error *err) {
+    scratch_layout at = lay_out_scratch(band->item);
+    float *tile = scratch_at(scratch, at.tile), *spare_row = scratch_at(scratch, at.row);
+    qf_tensor description = band->item->target;
+    description.rows = band->rows;
+    *encoded = qf_buffer_place(&description, scratch_at(scratch, at.encoded));
+    bool quantized = qf_is_quantized(description.encoding);
+
+    for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
+        size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
+        if (!load_tile(band, first, rows, tile, err)) return false;
+        if (quantized)
+            errors->clipped += qq_round_tile(rounding, encoded, first / QF_TILE_ROWS, tile,
+                                             scratch_at(scratch, at.rounding));
+        for (size_t row = first; row < first + rows; row++) {
+            const float *values = tile + (row - first) * description.cols;
+            if (!quantized) store_float_row(band, encoded, row, values, spare_row);
+            qf_decode_row(&encoded->tensor, row, spare_row);
+            if (is_double(&band->source))
+                measure_double_row(band, &encoded->tensor, row, spare_row, scratch_at(scratch, at.doubles),
+                                   errors);
+            else
+                qq_measure(errors, values, spare_row, description.cols);
+        }
+    }
+    return true;
+}

@@ -1,0 +1,9 @@
+/* The commands of qquant, one to a file. */
+#ifndef QUANTIZE_COMMAND_COMMANDS_H
+#define QUANTIZE_COMMAND_COMMANDS_H
+
+#include "runner/cli/options.h"
+
+extern const cli_command cli_convert_command, cli_report_command, cli_inspect_command;
+
+#endif

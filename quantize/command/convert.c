@@ -1,0 +1,87 @@
+#include "quantize/convert.h"
+#include "quantize/command/commands.h"
+#include "quantize/command/interrupt.h"
+#include "quantize/command/recipe_options.h"
+#include "quantize/command/tables.h"
+#include "runner/pool.h"
+
+enum { WORST_TENSORS = 5 };
+
+static bool show_progress(void *bar, double fraction) {
+    cli_progress_show(bar, fraction);
+    return !cli_interrupted();
+}
+
+static void print_result(const qq_conversion *conversion, const json_t *report) {
+    cli_print_summary(report);
+    if (conversion->dry_run)
+        cli_print_files(report);
+    else
+        cli_print_worst_tensors(report, WORST_TENSORS);
+    fflush(stdout); /* warnings come last, where they are seen */
+}
+
+static int convert(qq_conversion conversion, bool as_json) {
+    cli_progress bar = {.label = "converting"};
+    conversion.progress = (qq_progress){show_progress, &bar};
+    double start = qr_now();
+    qf_error err;
+    cli_catch_interrupts();
+    json_t *report = qq_convert(&conversion, &err);
+    cli_progress_end(&bar);
+    cli_exit_if_interrupted();
+    if (!report) return cli_fail(&err);
+
+    int status = CLI_DONE;
+    if (as_json)
+        status = cli_print_json(stdout, json_incref(report));
+    else if (conversion.dry_run || !cli_quiet)
+        print_result(&conversion, report);
+    if (conversion.dry_run)
+        cli_note("dry run: nothing was written");
+    else
+        cli_note("wrote %s in %s", conversion.output, cli_duration(qr_now() - start).text);
+    cli_print_warnings(report);
+    json_decref(report);
+    return status;
+}
+
+static int run(const cli_command *command, int argc, char **argv) {
+    qq_recipe recipe = qq_default_recipe();
+    qq_conversion conversion = {.recipe = &recipe};
+    bool as_json = false;
+    const cli_option main_options[] = {
+        {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
+        {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE",
+         "type of the body: auto (int4), ternary, int4, int8, f16, bf16, f32 or f64",
+         .parse = cli_parse_type},
+        {0},
+    };
+    const cli_option run_options[] = {
+        {"dry-run", 0, CLI_FLAG, &conversion.dry_run, .help = "print the exact sizes and write nothing"},
+        {"force", 0, CLI_FLAG, &conversion.force, .help = "replace an earlier conversion"},
+        {"json", 0, CLI_FLAG, &as_json, .help = "print the report as JSON"},
+        {0},
+    };
+    cli_recipe_table recipe_options = cli_recipe_options(&recipe);
+    cli_common common =
+        cli_parse(command, CLI_TABLES(main_options, recipe_options.rows, run_options), argc, argv);
+    conversion.source = common.operands.items[0];
+    conversion.threads = common.threads;
+
+    int status = conversion.output || conversion.dry_run
+                     ? convert(conversion, as_json)
+                     : cli_usage_error(command, "name the directory to write with -o OUT");
+    qq_recipe_release(&recipe);
+    return status;
+}
+
+const cli_command cli_convert_command = {
+    .name = "convert",
+    .operands = "SOURCE -o OUT",
+    .summary = "Quantize a safetensors model, and measure each tensor's error",
+    .example = "qquant convert SmolLM2-135M-Instruct -o smol-int4 -t int4 --set '*.down_proj.weight=int8'",
+    .min_operands = 1,
+    .max_operands = 1,
+    .run = run,
+};

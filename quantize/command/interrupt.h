@@ -1,0 +1,15 @@
+/* Lets long work clean up after itself on Ctrl-C, SIGTERM or SIGHUP. */
+#ifndef QUANTIZE_COMMAND_INTERRUPT_H
+#define QUANTIZE_COMMAND_INTERRUPT_H
+
+#include <stdbool.h>
+
+/* From now on the first such signal is only noted; the same one again ends the program at once. */
+void cli_catch_interrupts(void);
+
+bool cli_interrupted(void);
+
+/* If a signal was noted, ends the program by it, so that a calling shell stops too. */
+void cli_exit_if_interrupted(void);
+
+#endif

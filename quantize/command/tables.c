@@ -1,0 +1,134 @@
+#include "quantize/command/tables.h"
+
+#include <stdarg.h>
+#include <string.h>
+
+/* Names, which may be of any width, always stand in the last column. */
+
+void cli_print_row(const char *format, ...) {
+    char line[8192];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    cli_write_escaped(stdout, line, strlen(line), false);
+    putchar('\n');
+}
+
+const char *cli_text_at(const json_t *object, const char *key) {
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "?";
+}
+
+double cli_number_at(const json_t *object, const char *key) {
+    return json_number_value(json_object_get(object, key));
+}
+
+cli_cell cli_shape_cell(const json_t *tensor) {
+    cli_cell cell = {"scalar"};
+    const json_t *shape = json_object_get(tensor, "shape");
+    for (size_t axis = 0, used = 0; axis < json_array_size(shape) && used < sizeof cell.text; axis++)
+        used += (size_t)snprintf(cell.text + used, sizeof cell.text - used, "%s%.0f", axis ? " x " : "",
+                                 json_number_value(json_array_get(shape, axis)));
+    return cell;
+}
+
+cli_cell cli_error_cell(const json_t *object) {
+    cli_cell cell = {"-"};
+    double percent = 100 * cli_number_at(object, "relative_error");
+    if (!qf_json_get(object, "relative_error")) return cell;
+    if (percent == 0) return (cli_cell){"exact"};
+    snprintf(cell.text, sizeof cell.text, percent < 0.01 ? "%.0e%%" : "%.2f%%", percent);
+    return cell;
+}
+
+void cli_print_warnings(const json_t *report) {
+    const json_t *warnings = json_object_get(report, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++) {
+        const char *text = json_string_value(json_array_get(warnings, i));
+        if (text) cli_warn("%s", text);
+    }
+}
+
+static void print_groups(const json_t *report, const char *key, const char *title) {
+    const char *label;
+    const json_t *group;
+    printf("\n%-15s %7s %13s %10s %11s %8s\n", title, "tensors", "weights", "size", "bits/weight", "error");
+    json_object_foreach(json_object_get(report, key), label, group) {
+        cli_print_row("%-15s %7.0f %13.0f %10s %11.2f %8s", label, cli_number_at(group, "tensors"),
+                      cli_number_at(group, "weights"), cli_bytes(cli_number_at(group, "bytes")).text,
+                      cli_number_at(group, "bits_per_weight"), cli_error_cell(group).text);
+    }
+}
+
+void cli_print_summary(const json_t *report) {
+    double bytes = cli_number_at(report, "total_bytes");
+    bool known = qf_json_get(report, "architecture") != NULL;
+    cli_print_row("%s (%s): %s -> %s (%.0f bytes), %.2f bits per weight", cli_text_at(report, "source"),
+                  known ? cli_text_at(report, "architecture") : "unknown architecture",
+                  cli_bytes(cli_number_at(report, "source_bytes")).text, cli_bytes(bytes).text, bytes,
+                  cli_number_at(report, "bits_per_weight"));
+    if (qf_json_get(report, "relative_error"))
+        cli_print_row("Relative error over all matrices: %s", cli_error_cell(report).text);
+    size_t skipped = json_array_size(json_object_get(report, "skipped"));
+    if (skipped) printf("Buffers and copies left out: %zu\n", skipped);
+    print_groups(report, "types", "type");
+}
+
+void cli_print_roles(const json_t *report) {
+    print_groups(report, "roles", "role");
+}
+
+static void print_tensor_heading(const char *title) {
+    printf("\n%-15s %8s %10s %8s %7s %7s  %s\n", "type", "error", "max error", "cosine", "zeros", "clipped",
+           title);
+}
+
+static void print_tensor(const json_t *tensor) {
+    cli_print_row("%-15s %8s %10.3g %8.5f %6.1f%% %6.2f%%  %s", cli_text_at(tensor, "type"),
+                  cli_error_cell(tensor).text, cli_number_at(tensor, "max_error"),
+                  cli_number_at(tensor, "cosine"), 100 * cli_number_at(tensor, "zero_share"),
+                  100 * cli_number_at(tensor, "clipped_share"), cli_text_at(tensor, "name"));
+}
+
+/* Whether tensor a comes before tensor b: it has the larger error or, in a tie, the lower index. */
+static bool is_worse(const json_t *tensors, size_t a, size_t b) {
+    double error_a = cli_number_at(json_array_get(tensors, a), "relative_error");
+    double error_b = cli_number_at(json_array_get(tensors, b), "relative_error");
+    return error_a > error_b || (error_a == error_b && a < b);
+}
+
+void cli_print_worst_tensors(const json_t *report, size_t limit) {
+    const json_t *tensors = json_object_get(report, "tensors");
+    size_t count = json_array_size(tensors), previous = 0;
+    for (size_t rank = 0; rank < limit; rank++) {
+        size_t worst = count; /* past the end, which counts as an error of 0 */
+        for (size_t i = 0; i < count; i++)
+            if ((rank == 0 || is_worse(tensors, previous, i)) && is_worse(tensors, i, worst)) worst = i;
+        const json_t *tensor = json_array_get(tensors, worst);
+        if (cli_number_at(tensor, "relative_error") == 0) return;
+        if (rank == 0) print_tensor_heading("worst tensors");
+        print_tensor(tensor);
+        previous = worst;
+    }
+}
+
+void cli_print_all_tensors(const json_t *report) {
+    const json_t *tensors = json_object_get(report, "tensors"), *skipped = json_object_get(report, "skipped");
+    print_tensor_heading("tensor");
+    for (size_t i = 0; i < json_array_size(tensors); i++) print_tensor(json_array_get(tensors, i));
+    if (json_array_size(skipped)) printf("\n%-34s %s\n", "left out because", "tensor");
+    for (size_t i = 0; i < json_array_size(skipped); i++) {
+        const json_t *row = json_array_get(skipped, i);
+        cli_print_row("%-34s %s", cli_text_at(row, "reason"), cli_text_at(row, "name"));
+    }
+}
+
+void cli_print_files(const json_t *report) {
+    const char *name;
+    const json_t *size;
+    printf("\n%15s  %s\n", "bytes", "file");
+    json_object_foreach(json_object_get(report, "files"), name, size) {
+        cli_print_row("%15.0f  %s", json_number_value(size), name);
+    }
+}

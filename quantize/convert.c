@@ -1,0 +1,123 @@
+#include "quantize/convert.h"
+
+#include "formats/manifest.h"
+#include "formats/output.h"
+#include "formats/write.h"
+#include "quantize/destination.h"
+#include "quantize/json_build.h"
+#include "quantize/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* More than the manifest and the report take for one tensor. */
+enum { JSON_BYTES_PER_TENSOR = 2048 };
+
+typedef struct {
+    qq_plan plan;
+    qf_output output;
+    qq_outcome *outcomes; /* [plan.item_count] */
+    json_t *manifest, *report;
+} convert_job;
+
+static size_t space_needed(const qq_plan *plan) {
+    const qq_companions *companions = &plan->source->companions;
+    size_t bytes = plan->item_count * JSON_BYTES_PER_TENSOR;
+    for (size_t i = 0; i < plan->file_count; i++) bytes += plan->files[i].size;
+    for (size_t i = 0; i < companions->count; i++) bytes += companions->files[i].mapping.size;
+    return bytes;
+}
+
+/* Enough to tell later whether a checkpoint is the one that was converted. */
+static json_t *source_json(const convert_job *job) {
+    const qq_source *source = job->plan.source;
+    json_t *crcs = json_object();
+    for (size_t i = 0; i < job->plan.item_count; i++)
+        crcs = qq_json_set(crcs, job->plan.items[i].entry->name, json_integer(job->outcomes[i].source_crc));
+    return json_pack("{ss so so}", "name", source->name, "files", qq_store_files_json(&source->store),
+                     "tensor_crc32", crcs);
+}
+
+static bool start_manifest(convert_job *job, qf_error *err) {
+    const qq_plan *plan = &job->plan;
+    job->manifest = qq_json_merge(qf_manifest_new(err), json_pack("{so so}", "source", source_json(job),
+                                                                  "recipe", qq_recipe_json(plan->recipe)));
+    if (!job->manifest) return qf_fail(err, "out of memory");
+    for (size_t i = 0; i < plan->file_count; i++) {
+        uint32_t crc = qq_weights_file_crc(plan, job->outcomes, i);
+        if (!qf_manifest_add_file(job->manifest, plan->files[i].name, plan->files[i].size, crc, err))
+            return false;
+    }
+    for (size_t i = 0; i < plan->item_count; i++) {
+        qf_entry entry = qq_stored_entry(&plan->items[i]);
+        if (!qf_manifest_add_tensor(job->manifest, &entry, plan->items[i].offsets, err)) return false;
+    }
+    return true;
+}
+
+static bool write_listed_file(convert_job *job, const char *name, const void *data, size_t size,
+                              qf_error *err) {
+    return qf_write_file(job->output.staging.text, name, data, size, err) &&
+           qf_manifest_add_file(job->manifest, name, size, qf_crc32(data, size), err);
+}
+
+static bool write_companions(convert_job *job, qf_error *err) {
+    const qq_companions *companions = &job->plan.source->companions;
+    for (size_t i = 0; i < companions->count; i++) {
+        const qq_companion *file = &companions->files[i];
+        if (!write_listed_file(job, file->name, file->mapping.data, file->mapping.size, err)) return false;
+        qf_release_pages(file->mapping.data, file->mapping.size);
+    }
+    return true;
+}
+
+static bool write_report(convert_job *job, qf_error *err) {
+    if (!qq_warn_of_errors(&job->plan, job->outcomes, err)) return false;
+    job->report = qq_report_make(&job->plan, job->outcomes, err);
+    if (!job->report) return false;
+    char *text = json_dumps(job->report, JSON_INDENT(1));
+    if (!text) return qf_fail(err, "out of memory");
+    size_t length = strlen(text);
+    text[length] = '\n';
+    bool ok = write_listed_file(job, QQ_REPORT_NAME, text, length + 1, err);
+    free(text);
+    return ok;
+}
+
+static bool write_manifest(convert_job *job, qf_error *err) {
+    char *text = qf_manifest_seal(job->manifest, err);
+    bool ok = text && qf_write_file(job->output.staging.text, QF_MANIFEST_NAME, text, strlen(text), err);
+    free(text);
+    return ok;
+}
+
+static bool write_directory(convert_job *job, const qq_conversion *conversion, qf_error *err) {
+    qf_replace_check *may_replace = conversion->force ? qq_replace_conversion : qq_replace_nothing;
+    job->outcomes = qf_alloc(job->plan.item_count, sizeof *job->outcomes, err);
+    return job->outcomes && qq_source_is_spared(job->plan.source, conversion->output, err) &&
+           qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err) &&
+           qq_write_weights(&job->plan, job->output.staging.text, conversion->threads, conversion->progress,
+                            job->outcomes, err) &&
+           start_manifest(job, err) && write_companions(job, err) && write_report(job, err) &&
+           write_manifest(job, err) && qf_output_commit(&job->output, err);
+}
+
+json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
+    qq_source *source = qq_source_open(conversion->source, err);
+    if (!source) return NULL;
+    convert_job job = {0};
+    json_t *report = NULL;
+    if (qq_plan_make(&job.plan, source, conversion->recipe, err)) {
+        if (conversion->dry_run)
+            report = qq_report_make(&job.plan, NULL, err);
+        else if (write_directory(&job, conversion, err))
+            report = json_incref(job.report);
+    }
+    qf_output_end(&job.output);
+    json_decref(job.report);
+    json_decref(job.manifest);
+    free(job.outcomes);
+    qq_plan_release(&job.plan);
+    qq_source_close(source);
+    return report;
+}

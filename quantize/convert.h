@@ -1,0 +1,21 @@
+/* Converting a checkpoint into a directory that qrun maps. */
+#ifndef QUANTIZE_CONVERT_H
+#define QUANTIZE_CONVERT_H
+
+#include "quantize/sweep.h"
+
+typedef struct {
+    const char *source; /* anything that qf_store_open takes, but a converted directory */
+    const char *output; /* not used in a dry run */
+    const qq_recipe *recipe;
+    bool force;     /* replace an earlier conversion */
+    bool dry_run;   /* read only headers and write nothing: the report has sizes but no errors */
+    size_t threads; /* 0 for the default */
+    qq_progress progress;
+} qq_conversion;
+
+/* Returns the report as saved, warnings included. On failure returns NULL, and the output is either
+ * as it was or, if only the last sync failed, complete. Keeps no state between calls. */
+json_t *qq_convert(const qq_conversion *conversion, qf_error *err);
+
+#endif

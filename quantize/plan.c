@@ -1,0 +1,182 @@
+#include "quantize/plan.h"
+
+#include "formats/manifest.h"
+#include "quantize/roles.h"
+
+#include <fnmatch.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool qq_plan_warn(qq_plan *plan, qf_error *err, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    json_t *text = json_vsprintf(format, arguments);
+    va_end(arguments);
+    return json_array_append_new(plan->warnings, text) == 0 || qf_fail(err, "out of memory");
+}
+
+/* Masks and position ids can be left out; weights in a type that we can't read cannot. */
+static bool holds_unreadable_weights(const qf_entry *entry) {
+    if (entry->tensor.encoding || !entry->bytes) return false;
+    bool is_integer = fnmatch("[IU][0-9]*", entry->dtype, 0) == 0 || strcmp(entry->dtype, "BOOL") == 0;
+    const char *dot = strrchr(entry->name, '.');
+    const char *last_word = dot ? dot + 1 : entry->name;
+    return !is_integer || strstr(last_word, "weight") || strstr(last_word, "_blocks");
+}
+
+static const char *reason_to_skip(const qf_entry *entry) {
+    if (!entry->bytes) return "empty";
+    if (!entry->tensor.encoding) return "not floating point";
+    return qf_is_derived_buffer(entry->name) ? "derived from the config"
+                                             : "second copy of the tied embedding";
+}
+
+/* Closes the gaps that qq_assign_roles left, listing them as skipped. */
+static bool separate_skipped(qq_plan *plan, qf_error *err) {
+    const qf_store *store = &plan->source->store;
+    for (size_t i = 0; i < store->entry_count; i++) {
+        const qf_entry *entry = &store->entries[i];
+        if (holds_unreadable_weights(entry))
+            return qf_fail(err,
+                           "tensor %s is %s, so this checkpoint seems to be quantized already; convert the "
+                           "F32, F16, BF16 or F64 original",
+                           entry->name, entry->dtype);
+        if (plan->items[i].entry)
+            plan->items[plan->item_count++] = plan->items[i];
+        else
+            plan->skipped[plan->skipped_count++] = (qq_skipped){entry, reason_to_skip(entry)};
+    }
+    return plan->item_count > 0 || qf_fail(err, "%s has no weights to convert", plan->source->name);
+}
+
+static qq_type type_of_class(const qq_recipe *recipe, const qq_item *item) {
+    switch (item->class) {
+    case QQ_BODY: return qq_body_type(recipe);
+    case QQ_HEAD: return qq_head_type(recipe);
+    case QQ_EMBEDDING: return qq_embedding_type(recipe);
+    default: return qq_type_of(&item->source);
+    }
+}
+
+static void set_type(qq_item *item, qq_type type) {
+    item->target = qq_describe(type, item->source.rows, item->source.cols);
+}
+
+/* A glob for a whole layer matches its norms too; those take only float types. */
+static bool apply_override(qq_plan *plan, const qq_override *override, qf_error *err) {
+    bool matched = false, applied = false;
+    for (size_t i = 0; i < plan->item_count; i++) {
+        qq_item *item = &plan->items[i];
+        if (fnmatch(override->glob, item->entry->name, 0) != 0) continue;
+        matched = true;
+        if (item->class == QQ_KEPT && qf_is_quantized(override->type.encoding)) continue;
+        set_type(item, override->type);
+        applied = true;
+    }
+    if (!matched)
+        return qf_fail(err,
+                       "--set '%s' matches no tensor that is stored; a glob must match a whole name, and "
+                       "`qquant inspect` lists the names",
+                       override->glob);
+    return applied || qf_fail(err, "--set '%s' matches only norms, biases or positions, which stay in float",
+                              override->glob);
+}
+
+static bool choose_types(qq_plan *plan, qf_error *err) {
+    for (size_t i = 0; i < plan->item_count; i++)
+        set_type(&plan->items[i], type_of_class(plan->recipe, &plan->items[i]));
+    for (size_t i = 0; i < plan->recipe->override_count; i++)
+        if (!apply_override(plan, &plan->recipe->overrides[i], err)) return false;
+    return true;
+}
+
+static qq_plan_file *file_for_part(qq_plan *plan, qf_part part) {
+    const char *name = qf_part_file(part);
+    size_t index = 0;
+    while (index < plan->file_count && strcmp(plan->files[index].name, name) != 0) index++;
+    if (index == plan->file_count) plan->files[plan->file_count++].name = name;
+    plan->part_file[part] = index;
+    return &plan->files[index];
+}
+
+static void place_parts(qq_plan *plan, qq_item *item) {
+    for (qf_part part = 0; part < QF_PART_COUNT; part++) {
+        size_t bytes = qf_part_bytes(&item->target, part);
+        if (!bytes) continue;
+        qq_plan_file *file = file_for_part(plan, part);
+        item->offsets[part] = qf_round_up(file->size, QF_PART_ALIGNMENT);
+        file->size = item->offsets[part] + bytes;
+    }
+}
+
+static bool has_class(const qq_plan *plan, qq_class class) {
+    for (size_t i = 0; i < plan->item_count; i++)
+        if (plan->items[i].class == class) return true;
+    return false;
+}
+
+static bool warn_of_unknown_architecture(qq_plan *plan, qf_error *err) {
+    if (plan->source->bound) return true;
+    bool has_config = qf_has_file(plan->source->store.directory.text, "config.json");
+    return qq_plan_warn(plan, err,
+                        "unknown architecture (%s): the tensors' roles are guessed from their names, and "
+                        "qrun can't run the result",
+                        has_config ? "config.json has no model_type that qrun knows" : "no config.json");
+}
+
+static bool warn_of_unused_embedding_type(qq_plan *plan, qf_error *err) {
+    if (!plan->recipe->embedding.encoding || has_class(plan, QQ_EMBEDDING)) return true;
+    if (!plan->source->bound)
+        return qq_plan_warn(plan, err, "--embedding has no effect: no tensor is named like one; use --set");
+    qq_type_name head = qq_name_type(qq_head_type(plan->recipe));
+    if (strcmp(head.text, qq_name_type(plan->recipe->embedding).text) == 0) return true;
+    return qq_plan_warn(plan, err,
+                        "--embedding has no effect: the embedding is tied to the head, and is stored once at "
+                        "the head's precision (%s); use --head",
+                        head.text);
+}
+
+static bool warn_of_unused_options(qq_plan *plan, qf_error *err) {
+    const qq_recipe *recipe = plan->recipe;
+    const qf_encoding *body = qq_body_type(recipe).encoding;
+    if (recipe->body_group.given && !qf_is_quantized(body) &&
+        !qq_plan_warn(plan, err, "--group-size has no effect: %s has no scales", body->name))
+        return false;
+    if (recipe->head.encoding && !has_class(plan, QQ_HEAD) &&
+        !qq_plan_warn(plan, err, "--head has no effect: no tensor is named like one; use --set"))
+        return false;
+    return warn_of_unused_embedding_type(plan, err);
+}
+
+bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, qf_error *err) {
+    size_t count = source->store.entry_count;
+    *plan = (qq_plan){.source = source, .recipe = recipe, .warnings = json_array()};
+    plan->items = qf_alloc(count, sizeof *plan->items, err);
+    plan->skipped = qf_alloc(count, sizeof *plan->skipped, err);
+    if (!plan->items || !plan->skipped || !plan->warnings) return qf_fail(err, "out of memory");
+
+    qq_assign_roles(plan->items, source);
+    if (!separate_skipped(plan, err) || !choose_types(plan, err)) return false;
+    for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
+    return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err);
+}
+
+void qq_plan_release(qq_plan *plan) {
+    free(plan->items);
+    free(plan->skipped);
+    json_decref(plan->warnings);
+    *plan = (qq_plan){0};
+}
+
+qf_entry qq_stored_entry(const qq_item *item) {
+    qf_entry entry = *item->entry;
+    entry.dtype = NULL;
+    entry.tensor = item->target;
+    entry.bytes = qf_tensor_bytes(&item->target);
+    if (item->source.transposed) {
+        entry.shape[0] = item->target.rows;
+        entry.shape[1] = item->target.cols;
+    }
+    return entry;
+}

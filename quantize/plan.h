@@ -1,0 +1,67 @@
+/* What a conversion will write: each tensor's type and place. Made from headers alone. */
+#ifndef QUANTIZE_PLAN_H
+#define QUANTIZE_PLAN_H
+
+#include "quantize/recipe.h"
+#include "quantize/source.h"
+
+/* Which of the recipe's types a tensor takes. */
+typedef enum {
+    QQ_BODY,
+    QQ_HEAD, /* a tied embedding too */
+    QQ_EMBEDDING,
+    QQ_KEPT, /* norms, biases and learned positions: the source's own float */
+} qq_class;
+
+enum { QQ_NO_LAYER = -1 };
+
+typedef struct {
+    const qf_entry *entry;
+    qq_class class;
+    const char *role; /* such as "q" or "bias" */
+    int layer;
+    qf_tensor source;              /* as [out, in] */
+    qf_tensor target;              /* a description: it has no parts */
+    size_t offsets[QF_PART_COUNT]; /* of each part in its file */
+} qq_item;
+
+typedef struct {
+    const qf_entry *entry;
+    const char *reason;
+} qq_skipped;
+
+typedef struct {
+    const char *name;
+    size_t size;
+} qq_plan_file;
+
+typedef struct {
+    const qq_source *source;
+    const qq_recipe *recipe;
+    qq_item *items; /* in the order of their names, which is also their order in each file */
+    size_t item_count;
+    qq_skipped *skipped;
+    size_t skipped_count;
+    qq_plan_file files[QF_PART_COUNT]; /* those that get any bytes */
+    size_t file_count;
+    size_t part_file[QF_PART_COUNT]; /* indexes `files`, for the parts that some item has */
+    json_t *warnings;                /* an array of strings */
+} qq_plan;
+
+/* Borrows the source and the recipe. Release the plan even if this fails. */
+bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, qf_error *err);
+
+/* Accepts a zeroed plan. */
+void qq_plan_release(qq_plan *plan);
+
+/* Adds a warning. It goes into the report, so it must not hold a path. */
+bool qq_plan_warn(qq_plan *plan, qf_error *err, const char *format, ...) QF_PRINTF(3, 4);
+
+/* The item as the converted directory holds it. The name is borrowed. */
+qf_entry qq_stored_entry(const qq_item *item);
+
+static inline size_t qq_item_weights(const qq_item *item) {
+    return item->source.rows * item->source.cols;
+}
+
+#endif

@@ -1,0 +1,143 @@
+#include "quantize/recipe.h"
+
+#include "formats/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+qq_recipe qq_default_recipe(void) {
+    return (qq_recipe){.ternary_threshold = QQ_DEFAULT_TERNARY_THRESHOLD};
+}
+
+void qq_recipe_release(qq_recipe *recipe) {
+    for (size_t i = 0; i < recipe->override_count; i++) free(recipe->overrides[i].glob);
+    free(recipe->overrides);
+    *recipe = qq_default_recipe();
+}
+
+bool qq_parse_group(qq_group *group, const char *text, qf_error *err) {
+    char *end;
+    size_t size = strtoul(text, &end, 10);
+    if (strcasecmp(text, "row") == 0)
+        *group = (qq_group){true, QF_PER_ROW, 0};
+    else if (strcasecmp(text, "tensor") == 0)
+        *group = (qq_group){true, QF_PER_TENSOR, 0};
+    else if (isdigit((unsigned char)text[0]) && !*end && qf_is_valid_group_size(size))
+        *group = (qq_group){true, QF_PER_GROUP, size};
+    else
+        return qf_fail(err, "'%s' is not a group; use row, tensor, or a multiple of %d up to %d", text,
+                       QF_MIN_GROUP, QF_MAX_GROUP);
+    return true;
+}
+
+static bool fail_unknown_type(const char *text, qf_error *err) {
+    char known[256] = "auto";
+    for (size_t i = 0; i < QF_ENCODING_COUNT; i++) {
+        size_t used = strlen(known);
+        snprintf(known + used, sizeof known - used, ", %s", qf_encodings[i]->name);
+    }
+    return qf_fail(err, "'%s' is not a type; use one of %s", text, known);
+}
+
+bool qq_parse_type(qq_type *type, const char *text, qf_error *err) {
+    *type = (qq_type){0};
+    if (strcasecmp(text, "auto") == 0) return true;
+    const char *colon = strchrnul(text, ':');
+    qq_type_name name;
+    snprintf(name.text, sizeof name.text, "%.*s", (int)(colon - text), text);
+    type->encoding = qf_find_encoding(name.text);
+    if (!type->encoding) return fail_unknown_type(text, err);
+    if (!*colon) return true;
+    if (!qf_is_quantized(type->encoding))
+        return qf_fail(err, "'%s': %s has no scales, so it takes no group", text, type->encoding->name);
+    return qq_parse_group(&type->group, colon + 1, err);
+}
+
+bool qq_recipe_add_override(qq_recipe *recipe, const char *text, qf_error *err) {
+    const char *equals = strrchr(text, '=');
+    if (!equals || equals == text)
+        return qf_fail(err, "'%s' is not GLOB=TYPE, such as '*.down_proj.weight=int8'", text);
+    qq_type type;
+    if (!qf_check_utf8(text, strlen(text), err) || !qq_parse_type(&type, equals + 1, err)) return false;
+    if (!type.encoding) return qf_fail(err, "'%s': name a type other than auto", text);
+
+    qq_override *grown = realloc(recipe->overrides, (recipe->override_count + 1) * sizeof *grown);
+    if (!grown) return qf_fail(err, "out of memory");
+    recipe->overrides = grown;
+    char *glob = strndup(text, (size_t)(equals - text));
+    if (!glob) return qf_fail(err, "out of memory");
+    grown[recipe->override_count++] = (qq_override){glob, type};
+    return true;
+}
+
+static qq_group group_of(qq_type type) {
+    if (!qf_is_quantized(type.encoding)) return (qq_group){0};
+    if (type.group.given) return type.group;
+    if (type.encoding == &qf_ternary) return (qq_group){true, QF_PER_ROW, 0};
+    return (qq_group){true, QF_PER_GROUP, QQ_DEFAULT_GROUP};
+}
+
+qq_type qq_body_type(const qq_recipe *recipe) {
+    return (qq_type){recipe->body.encoding ? recipe->body.encoding : &qf_int4,
+                     recipe->body.group.given ? recipe->body.group : recipe->body_group};
+}
+
+static qq_type vocabulary_type(const qq_recipe *recipe, qq_type asked) {
+    if (asked.encoding) return asked;
+    qq_type body = qq_body_type(recipe);
+    return qf_is_quantized(body.encoding) ? (qq_type){.encoding = &qf_int8} : body;
+}
+
+qq_type qq_head_type(const qq_recipe *recipe) {
+    return vocabulary_type(recipe, recipe->head);
+}
+
+qq_type qq_embedding_type(const qq_recipe *recipe) {
+    return vocabulary_type(recipe, recipe->embedding);
+}
+
+json_t *qq_recipe_json(const qq_recipe *recipe) {
+    json_t *overrides = json_array();
+    for (size_t i = 0; i < recipe->override_count; i++) {
+        const qq_override *override = &recipe->overrides[i];
+        json_t *row = json_pack("{ss ss}", "glob", override->glob, "type", qq_name_type(override->type).text);
+        if (json_array_append_new(overrides, row)) {
+            json_decref(overrides);
+            return NULL;
+        }
+    }
+    return json_pack("{ss ss ss so sf}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
+                     qq_name_type(qq_head_type(recipe)).text, "embedding",
+                     qq_name_type(qq_embedding_type(recipe)).text, "set", overrides, "ternary_threshold",
+                     recipe->ternary_threshold);
+}
+
+qf_tensor qq_describe(qq_type type, size_t rows, size_t cols) {
+    qq_group group = group_of(type);
+    return (qf_tensor){.encoding = type.encoding,
+                       .rows = rows,
+                       .cols = cols,
+                       .grouping = group.grouping,
+                       .group_size = group.size,
+                       .scale_type = group.grouping == QF_PER_GROUP ? QF_SCALE_F16 : QF_SCALE_F32};
+}
+
+qq_type qq_type_of(const qf_tensor *tensor) {
+    return (qq_type){tensor->encoding, {true, tensor->grouping, tensor->group_size}};
+}
+
+qq_type_name qq_name_type(qq_type type) {
+    qq_type_name name;
+    qq_group group = group_of(type);
+    if (!group.given)
+        snprintf(name.text, sizeof name.text, "%s", type.encoding->name);
+    else if (group.grouping == QF_PER_GROUP)
+        snprintf(name.text, sizeof name.text, "%s:%zu", type.encoding->name, group.size);
+    else
+        snprintf(name.text, sizeof name.text, "%s:%s", type.encoding->name,
+                 group.grouping == QF_PER_ROW ? "row" : "tensor");
+    return name;
+}

@@ -1,0 +1,26 @@
+/* A checkpoint to convert: its tensors, what each is for, and the files that travel with them. */
+#ifndef QUANTIZE_SOURCE_H
+#define QUANTIZE_SOURCE_H
+
+#include "formats/model.h"
+#include "quantize/companions.h"
+
+typedef struct {
+    qf_store store;
+    qf_model model; /* only if `bound` */
+    bool bound;     /* whether the architecture is one that qrun knows */
+    qq_companions companions;
+    char name[NAME_MAX + 1]; /* UTF-8, and never a path of this machine */
+} qq_source;
+
+/* Reads headers only. Refuses a converted directory. NULL on failure. */
+qq_source *qq_source_open(const char *path, qf_error *err);
+void qq_source_close(qq_source *source);
+
+/* Fails if replacing the directory `output` would harm any file of the source. */
+bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *err);
+
+/* {file name: size} for the files that hold a store's tensors. NULL without memory. */
+json_t *qq_store_files_json(const qf_store *store);
+
+#endif
