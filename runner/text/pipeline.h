@@ -1,0 +1,22 @@
+/* What an open tokenizer holds: one block of large tables, and a small description of its stages. */
+#ifndef RUNNER_TEXT_PIPELINE_H
+#define RUNNER_TEXT_PIPELINE_H
+
+#include "runner/text/added.h"
+#include "runner/text/bpe.h"
+#include "runner/text/decoding.h"
+#include "runner/text/postprocessor.h"
+#include "runner/text/pretokenizer.h"
+
+struct qr_tokenizer {
+    void *tables;        /* the block that model.vocabulary views */
+    json_t *description; /* tokenizer.json without its vocab and merges; the stages borrow its strings */
+    qr_added_tokens added;
+    qr_normalizer normalizer;
+    qr_pretokenizer pretokenizer;
+    qr_bpe model;
+    qr_postprocessor postprocessor;
+    qr_decoding decoding;
+};
+
+#endif
