@@ -4,6 +4,7 @@
 
 #include "pack/vectorize.h"
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -11,11 +12,11 @@
 QF_INLINE int32_t qr_order_key(float value) {
     int32_t bits;
     memcpy(&bits, &value, sizeof bits);
-    return bits < 0 ? bits ^ INT32_MAX : bits;
+    return bits ^ (bits >> 31 & INT32_MAX);
 }
 
 QF_INLINE float qr_from_order_key(int32_t key) {
-    int32_t bits = key < 0 ? key ^ INT32_MAX : key;
+    int32_t bits = key ^ (key >> 31 & INT32_MAX);
     float value;
     memcpy(&value, &bits, sizeof value);
     return value;
@@ -33,7 +34,9 @@ QF_INLINE float qr_largest(const float *values, size_t count) {
 
 /* e^x for x <= 0, to a relative 3e-7. Anything below -80, and NaN, counts as -80. */
 QF_INLINE float qr_exp_negative(float x) {
-    x = x > -80 ? x : -80;
+    /* Clamped as an integer: gcc 12 turns a float comparison here into a branch, and won't vectorise. */
+    int32_t magnitude = qr_order_key(fabsf(x)), limit = qr_order_key(80);
+    x = -qr_from_order_key(magnitude < limit ? magnitude : limit);
     int32_t twos = (int32_t)(x * 1.44269504F - 0.5F);
     float r = x - (float)twos * 0.693359375F + (float)twos * 2.12194440e-4F; /* ln 2, in two parts */
     float high_terms = 1.0F / 24 + r * (1.0F / 120 + r * (1.0F / 720));

@@ -141,8 +141,8 @@ static float find_cut(qr_sampler *s, measure_fn *measure, uint64_t goal, float l
 }
 
 QF_INLINE float weight_of(float logit, float least, float top, float coldness) {
-    float weight = top_weight * qr_exp_negative((logit - top) * coldness);
-    return logit >= least ? weight : 0;
+    float scale = logit >= least ? top_weight : 0;
+    return scale * qr_exp_negative((logit - top) * coldness);
 }
 
 /* Turns the logits from `least` up into weights. A block with none gets a top of 0 and is not written. */
@@ -169,10 +169,18 @@ static void apply_cut(qr_sampler *s, float cut) {
     }
 }
 
+/* Logits below this are certain to be dropped, and count towards no total that a filter needs. */
+static float least_useful_logit(const qr_sampling *settings, float top) {
+    double share = fmax(0.5 / top_weight, settings->top_p < 1 ? 0 : settings->min_p);
+    return (float)fmax(top + settings->temperature * log(share / 2), -FLT_MAX);
+}
+
 static void filter(qr_sampler *s, float top) {
     const qr_sampling *settings = &s->settings;
-    bool has_top_k = settings->top_k > 0 && settings->top_k < s->vocab;
-    weigh(s, has_top_k ? find_cut(s, count_from, settings->top_k, -FLT_MAX) : -FLT_MAX, top);
+    float least = least_useful_logit(settings, top);
+    if (settings->top_k > 0 && settings->top_k < s->vocab)
+        least = find_cut(s, count_from, settings->top_k, least);
+    weigh(s, least, top);
 
     float cut = 0.5F; /* lighter weights round to no mass */
     if (settings->top_p < 1) {
