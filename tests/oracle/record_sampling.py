@@ -23,7 +23,7 @@ FILTERS: list[Settings] = [
     {"top_k": 50, "temperature": 0.6},
     {"top_k": 5000},
     {"top_p": 0.0},
-    {"top_p": 0.2},
+    {"top_p": 0.3},  # past the tie, which transformers would split as its sort happens to fall
     {"top_p": 0.95},
     {"top_p": 0.8, "temperature": 2.0},
     {"top_p": 0.7, "top_k": 12},
