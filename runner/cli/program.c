@@ -3,6 +3,7 @@
 
 #include "runner/cli/terminal.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -16,6 +17,7 @@ static void note_closed_pipe(int signal_number) {
 
 static void print_commands(FILE *stream, const char *summary, const cli_command *const *commands) {
     fprintf(stream, "%s\n\nUsage: %s COMMAND [OPTION]...\n\nCommands:\n", summary, cli_program);
+    assert(commands[0]);
     for (size_t i = 0; commands[i]; i++)
         fprintf(stream, "  %-12s%s\n", commands[i]->name, commands[i]->summary);
     fprintf(stream, "\nExample:\n  %s\n\n'%s COMMAND --help' lists a command's options.\n",

@@ -88,13 +88,15 @@ static bool time_decoding(bench_job *job, qf_error *err) {
     return true;
 }
 
-/* The earlier positions that a token at the depth reads: a sliding window sees only its last few. */
+/* What a token at the depth reads of earlier positions. A sliding window sees only the last few. */
 static size_t cache_bytes_read(const bench_job *job) {
     const qf_config *config = qr_model_config(job->engine.model);
-    size_t positions = 0;
-    for (size_t i = 0; i < config->layers; i++)
-        positions += config->layer[i].window ? qf_min(job->depth, config->layer[i].window - 1) : job->depth;
-    return positions * qr_session_cache_bytes_per_token(job->engine.session) / config->layers;
+    size_t per_token = qr_session_cache_bytes_per_token(job->engine.session), bytes = 0;
+    for (size_t i = 0; i < config->layers; i++) {
+        size_t window = config->layer[i].window;
+        bytes += (window ? qf_min(job->depth, window - 1) : job->depth) * (per_token / config->layers);
+    }
+    return bytes;
 }
 
 static int print_result(const bench_job *job) {
