@@ -64,6 +64,7 @@ bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special,
         at += token ? token->text.size : 1;
         if (!token || (token->special && !match_special)) continue;
         if (token->single_word && !stands_alone(text, start, at)) continue;
+        if (token->lstrip && at <= done) continue; /* the last token's rstrip took all of it */
         if (token->lstrip && start > done)
             start = done + qr_skip_space_back(qr_span_slice(text, done, start), start - done);
         if (!give_rest(rest, piece, done, start, err) || !qr_tokens_push(tokens, token->id, err))

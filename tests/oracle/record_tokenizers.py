@@ -194,6 +194,7 @@ def component_recipes() -> dict[str, Recipe]:
                 AddedToken("Mill", single_word=True, normalized=True),
                 AddedToken("\ufb01n", lstrip=True, rstrip=True, normalized=True),
                 AddedToken("   ", normalized=False),
+                AddedToken("\t", lstrip=True, rstrip=True, normalized=False),
             ],
             template=["<l>", "<r>", "$A", "<l>"],
         ),
