@@ -23,7 +23,7 @@ static bool measure(qr_vocabulary_header *header, json_t *vocab, const json_t *m
                                      .merge_slots = slots_for(json_array_size(merges))};
     const char *spelling;
     json_t *value;
-    json_object_foreach(vocab, spelling, value) {
+    json_object_foreach (vocab, spelling, value) {
         int32_t id;
         size_t size = strlen(spelling);
         if (size > QR_MAX_STRING_BYTES)
@@ -38,7 +38,7 @@ static bool measure(qr_vocabulary_header *header, json_t *vocab, const json_t *m
 static bool sort_by_id(const char **spellings, json_t *vocab, qf_error *err) {
     const char *spelling;
     json_t *value;
-    json_object_foreach(vocab, spelling, value) {
+    json_object_foreach (vocab, spelling, value) {
         size_t id = (size_t)json_number_value(value);
         if (spellings[id])
             return qf_fail(err, "vocab: \"%.100s\" and \"%.100s\" share the id %zu", spellings[id], spelling,
