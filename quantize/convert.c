@@ -75,7 +75,7 @@ static bool write_report(convert_job *job, qf_error *err) {
     if (!qq_warn_of_errors(&job->plan, job->outcomes, err)) return false;
     job->report = qq_report_make(&job->plan, job->outcomes, err);
     if (!job->report) return false;
-    char *text = json_dumps(job->report, JSON_INDENT(1));
+    char *text = json_dumps(job->report, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
     if (!text) return qf_fail(err, "out of memory");
     size_t length = strlen(text);
     text[length] = '\n';

@@ -4,8 +4,9 @@
 #include "pack/vectorize.h"
 
 #include <math.h>
+#include <stdbool.h>
 
-enum { LANES = 16 };
+enum { LANES = 16, FLOAT_RUN = 32 * LANES };
 
 static void add_weight(qq_errors *errors, double source, double stored) {
     double error = fabs(stored - source);
@@ -17,44 +18,60 @@ static void add_weight(qq_errors *errors, double source, double stored) {
     errors->count++;
 }
 
-/* Each lane has its own sums, so the order of the additions doesn't depend on the vector width. */
-QF_VECTORIZED static void add_squares(qq_errors *errors, const float *source, const float *stored,
-                                      size_t blocks) {
+/* Sums in floats, for speed. Each lane has its own, so the order of the additions doesn't depend on the
+ * vector width, and passes them on to a double before rounding builds up. */
+QF_VECTORIZED static qq_errors measure_blocks(const float *source, const float *stored, size_t count) {
     double source_squares[LANES] = {0}, stored_squares[LANES] = {0}, error_squares[LANES] = {0};
-    for (size_t block = 0; block < blocks; block++, source += LANES, stored += LANES) {
+    for (size_t start = 0; start < count; start += FLOAT_RUN) {
+        float source_run[LANES] = {0}, stored_run[LANES] = {0}, error_run[LANES] = {0};
+        for (size_t i = start; i < qf_min(start + FLOAT_RUN, count); i += LANES) {
+            for (size_t lane = 0; lane < LANES; lane++) {
+                float wanted = source[i + lane], got = stored[i + lane];
+                source_run[lane] += wanted * wanted;
+                stored_run[lane] += got * got;
+                error_run[lane] += (got - wanted) * (got - wanted);
+            }
+        }
         for (size_t lane = 0; lane < LANES; lane++) {
-            double wanted = source[lane], got = stored[lane];
-            source_squares[lane] += wanted * wanted;
-            stored_squares[lane] += got * got;
-            error_squares[lane] += (got - wanted) * (got - wanted);
+            source_squares[lane] += source_run[lane];
+            stored_squares[lane] += stored_run[lane];
+            error_squares[lane] += error_run[lane];
         }
     }
+    qq_errors errors = {.count = count};
     for (size_t lane = 0; lane < LANES; lane++) {
-        errors->source_squares += source_squares[lane];
-        errors->stored_squares += stored_squares[lane];
-        errors->error_squares += error_squares[lane];
+        errors.source_squares += source_squares[lane];
+        errors.stored_squares += stored_squares[lane];
+        errors.error_squares += error_squares[lane];
     }
+    return errors;
 }
 
 /* A weight and its code never differ in sign, so the difference is finite. */
-QF_VECTORIZED static void add_max_and_zeros(qq_errors *errors, const float *source, const float *stored,
-                                            size_t count) {
+QF_VECTORIZED static void find_max_and_zeros(qq_errors *errors, const float *source, const float *stored) {
     uint32_t largest = 0, zeros = 0;
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < errors->count; i++) {
         uint32_t error = qf_float_bits(fabsf(stored[i] - source[i]));
         largest = error > largest ? error : largest;
         zeros += stored[i] == 0;
     }
-    errors->max_error = fmax(errors->max_error, qf_bits_float(largest));
-    errors->zeros += zeros;
+    errors->max_error = qf_bits_float(largest);
+    errors->zeros = zeros;
+}
+
+/* Whether no square that matters overflowed or underflowed a float. */
+static bool floats_sufficed(const qq_errors *errors) {
+    const double smallest = 0x1p-80;
+    return isfinite(errors->source_squares + errors->stored_squares + errors->error_squares) &&
+           errors->source_squares > smallest && (errors->max_error == 0 || errors->error_squares > smallest);
 }
 
 void qq_measure(qq_errors *errors, const float *source, const float *stored, size_t count) {
-    size_t whole = count - count % LANES;
-    add_squares(errors, source, stored, whole / LANES);
-    add_max_and_zeros(errors, source, stored, whole);
-    errors->count += whole;
-    for (size_t i = whole; i < count; i++) add_weight(errors, source[i], stored[i]);
+    qq_errors part = measure_blocks(source, stored, count - count % LANES);
+    find_max_and_zeros(&part, source, stored);
+    if (!floats_sufficed(&part)) part = (qq_errors){0};
+    for (size_t i = part.count; i < count; i++) add_weight(&part, source[i], stored[i]);
+    qq_errors_add(errors, &part);
 }
 
 void qq_measure_doubles(qq_errors *errors, const double *source, const double *stored, size_t count) {

@@ -1,4 +1,4 @@
-/* How far stored weights are from the source's. Sums are doubles, which hold any float's square. */
+/* How far stored weights are from the source's. */
 #ifndef QUANTIZE_MEASURE_H
 #define QUANTIZE_MEASURE_H
 

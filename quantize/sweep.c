@@ -7,7 +7,7 @@
 
 /* Resident memory is at most about twice ROUND_BYTES plus SCRATCH_BYTES. */
 enum {
-    ROUND_BYTES = 64 << 20,   /* of the source */
+    ROUND_BYTES = 32 << 20,   /* of the source */
     SCRATCH_BYTES = 64 << 20, /* for all threads together */
     ROUND_BANDS = 256,
     FAULT_REACH = 2 << 20, /* touching one page may map this much of the file around it */
