@@ -54,7 +54,7 @@ static void print_groups(const json_t *report, const char *key, const char *titl
     const char *label;
     const json_t *group;
     printf("\n%-15s %7s %13s %10s %11s %8s\n", title, "tensors", "weights", "size", "bits/weight", "error");
-    json_object_foreach(json_object_get(report, key), label, group) {
+    json_object_foreach (json_object_get(report, key), label, group) {
         cli_print_row("%-15s %7.0f %13.0f %10s %11.2f %8s", label, cli_number_at(group, "tensors"),
                       cli_number_at(group, "weights"), cli_bytes(cli_number_at(group, "bytes")).text,
                       cli_number_at(group, "bits_per_weight"), cli_error_cell(group).text);
@@ -128,7 +128,7 @@ void cli_print_files(const json_t *report) {
     const char *name;
     const json_t *size;
     printf("\n%15s  %s\n", "bytes", "file");
-    json_object_foreach(json_object_get(report, "files"), name, size) {
+    json_object_foreach (json_object_get(report, "files"), name, size) {
         cli_print_row("%15.0f  %s", json_number_value(size), name);
     }
 }
