@@ -101,8 +101,8 @@ START_TEST(text_keeps_its_leading_space_and_omits_the_stop_token) {
     generate();
     const int32_t *new_ids = sequence.ids + sequence.count - 3;
     ck_assert_str_eq(text, format_text(" w%d w%d w%d", new_ids[0], new_ids[1], new_ids[2]));
-    char *expected = format_text(" w%d w%d", new_ids[0], new_ids[1]);
-    config.stop_tokens[config.stop_token_count++] = new_ids[2];
+    char *expected = format_text(" w%d", new_ids[0]);
+    config.stop_tokens[config.stop_token_count++] = new_ids[1];
     restart();
     ck_assert_int_eq(generate().reason, QR_STOP_TOKEN);
     ck_assert_str_eq(text, expected);
