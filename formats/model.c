@@ -43,6 +43,8 @@ static bool check_entry(const qf_entry *entry, size_t rank, size_t rows, size_t 
     if (!t->encoding)
         return qf_fail(err, "tensor %s has dtype %s; expected F32, F16, BF16 or F64", entry->name,
                        entry->dtype);
+    if (rank == 1 && qf_is_quantized(t->encoding))
+        return qf_fail(err, "tensor %s is a norm or a bias, so it must be stored as floats", entry->name);
     if (entry->rank == rank && t->rows == rows && t->cols == cols) return true;
     return qf_fail(err, "tensor %s is %zu x %zu (rank %zu), but config.json implies %zu x %zu (rank %zu)",
                    entry->name, t->rows, t->cols, entry->rank, rows, cols, rank);

@@ -10,6 +10,7 @@ typedef struct qr_model qr_model;
 qr_model *qr_model_open(const char *path, qf_error *err);
 void qr_model_close(qr_model *model);
 
+const qf_model *qr_model_weights(const qr_model *model);
 const qf_config *qr_model_config(const qr_model *model);
 const qf_store *qr_model_store(const qr_model *model);
 

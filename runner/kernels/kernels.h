@@ -1,0 +1,113 @@
+/* The arithmetic of the forward pass, as a table for each instruction set. scalar.c defines every entry.
+ *
+ * Kernels know nothing of threads, allocate nothing and cannot fail. How rows are divided between calls
+ * never changes a result. */
+#ifndef RUNNER_KERNELS_KERNELS_H
+#define RUNNER_KERNELS_KERNELS_H
+
+#include "formats/config.h"
+#include "pack/tensor.h"
+#include "runner/kernels/kv_cache.h"
+
+enum {
+    QR_MAX_BATCH = 512,    /* tokens in one product */
+    QR_ATTENTION_ROWS = 8, /* queries in one call of `attend` */
+};
+
+/* The activations that a matrix is multiplied by.
+ *
+ * On the fast path, each `span` consecutive values of a token are rounded to int8: with a as their
+ * largest magnitude, x becomes rint(x * (127 / a)) * (a / 127). */
+typedef struct {
+    const float *values; /* [tokens][cols] */
+    size_t tokens, cols;
+    size_t block;  /* qr_rounding_block of the matrix */
+    size_t span;   /* `block`, or `cols` for a model trained with one scale a token */
+    void *rounded; /* qr_rounded_bytes of memory, aligned to 64, in a layout that is the kernel's own */
+} qr_input;
+
+/* A smaller largest magnitude counts as this, which keeps 127 / a finite. */
+#define QR_LEAST_MAGNITUDE 1e-30F
+
+/* Integers round each step of activations alone. Ternary weights are far coarser than a longer span,
+ * and gain speed from it. */
+static inline size_t qr_rounding_block(const qf_tensor *w) {
+    if (w->encoding->id != QF_TERNARY) return QF_STEP_COLS;
+    return w->grouping == QF_PER_GROUP ? w->group_size : QF_MAX_GROUP;
+}
+
+static inline size_t qr_rounded_bytes(size_t tokens, size_t cols) {
+    return tokens * qf_round_up(cols, 512) * sizeof(float);
+}
+
+/* The memory that one call of `multiply` may use as it likes. */
+static inline size_t qr_scratch_bytes(size_t cols) {
+    return qf_max(32 * qf_round_up(cols, 16), (size_t)64 * QR_MAX_BATCH) * sizeof(float);
+}
+
+/* Rows `first` to `end` - 1 of a product: out[token * stride + row - first] = weights[row] . input[token]. */
+typedef struct {
+    const qf_tensor *weights;
+    const qr_input *input;
+    size_t first, end; /* `first` is a multiple of QF_TILE_ROWS */
+    float *out;
+    size_t stride;
+    void *scratch; /* aligned to 64 */
+} qr_product;
+
+typedef struct {
+    /* Fills in one token's share of input->rounded. NULL when `multiply` reads the floats. Matrices with
+     * the same `round` and block may share the result. */
+    void (*round)(const qr_input *input, size_t token);
+    void (*multiply)(const qr_product *product);
+} qr_matmul;
+
+/* Queries that read the same keys and values. Rows are qr_kv_width floats, padded with zeros. */
+typedef struct {
+    qr_kv_head cache;
+    size_t rows;
+    const float *queries;                                    /* [QR_ATTENTION_ROWS][width], already scaled */
+    size_t first[QR_ATTENTION_ROWS], end[QR_ATTENTION_ROWS]; /* the positions that each sees, maybe none */
+} qr_attention;
+
+/* The result before normalising, so that stretches of the context can be joined. With s for the scores:
+ * peak = max s, or -FLT_MAX for none; total = sum of exp(s - peak); mix = sum of exp(s - peak) * value. */
+typedef struct {
+    float peak[QR_ATTENTION_ROWS], total[QR_ATTENTION_ROWS];
+    float mix[]; /* [QR_ATTENTION_ROWS][width] */
+} qr_attended;
+
+struct qr_kernels {
+    /* `exact` leaves the activations as floats; float weights always do. */
+    qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, bool exact);
+
+    /* y = (x - mean) / sqrt(variance + epsilon) * weight, the mean being 0 unless `center`. y may be x. */
+    void (*normalize)(float *y, const float *x, const float *weight, size_t count, float epsilon, bool center);
+
+    /* y = f(x), times `gated` unless that is NULL. y may be either input. */
+    void (*activate)(float *y, const float *x, const float *gated, size_t count, qf_activation f);
+
+    /* Turns each pair (x[i], x[i + pairs]) by the angle whose cosine and sine are given. */
+    void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs);
+
+    /* y += x * factor */
+    void (*add_scaled)(float *y, const float *x, float factor, size_t count);
+
+    /* x = exp(x - peak), where no x is above peak. Returns the sum. */
+    float (*exponentiate)(float *x, float peak, size_t count);
+
+    void (*attend)(const qr_attention *attention, qr_attended *result);
+};
+
+extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni, qr_kernels_neon;
+
+uint32_t qr_read_memory_scalar(const void *data, size_t size);
+uint32_t qr_read_memory_avx2(const void *data, size_t size);
+uint32_t qr_read_memory_avx512(const void *data, size_t size);
+uint32_t qr_read_memory_vnni(const void *data, size_t size);
+uint32_t qr_read_memory_neon(const void *data, size_t size);
+
+/* Rounds `count` values that share a scale, as the fast path does; `least` bounds a from below. */
+void qr_round_activations(float *y, const float *x, size_t count, float least);
+
+#endif

@@ -1,0 +1,60 @@
+/* How keys and values lie in memory.
+ *
+ * A head's cache is a run of pages of 32 positions. A page holds the squares of its keys, then those of
+ * its values; a square is 32 positions by 32 dimensions, as 32 lines of 32 elements. A line of keys is
+ * one dimension at every position and a line of values is one position, so both halves of attention
+ * are sums of whole lines, with no sums across a vector.
+ *
+ * An integer square ends with an f16 scale for each position. In an int4 line, byte i holds element i
+ * in its low nibble and element i + 16 in its high one, in two's complement. */
+#ifndef RUNNER_KERNELS_KV_CACHE_H
+#define RUNNER_KERNELS_KV_CACHE_H
+
+#include "pack/vectorize.h"
+#include "runner/kernels/levels.h"
+
+enum { QR_KV_SIDE = 32 };
+
+typedef struct {
+    qr_kv_type type;
+    size_t head_dim;
+    uint8_t *pages; /* zeroed at first, and aligned to 64 */
+} qr_kv_head;
+
+static inline bool qr_kv_is_integer(qr_kv_type type) {
+    return type == QR_KV_INT8 || type == QR_KV_INT4;
+}
+
+static inline size_t qr_kv_line_bytes(qr_kv_type type) {
+    return type == QR_KV_F32 ? 128 : type == QR_KV_F16 ? 64 : type == QR_KV_INT8 ? 32 : 16;
+}
+
+static inline size_t qr_kv_square_bytes(qr_kv_type type) {
+    return QR_KV_SIDE * (qr_kv_line_bytes(type) + (qr_kv_is_integer(type) ? sizeof(uint16_t) : 0));
+}
+
+/* A head's dimensions, padded to whole squares. */
+static inline size_t qr_kv_width(size_t head_dim) {
+    return qf_round_up(head_dim, QR_KV_SIDE);
+}
+
+static inline size_t qr_kv_page_bytes(qr_kv_type type, size_t head_dim) {
+    return 2 * (qr_kv_width(head_dim) / QR_KV_SIDE) * qr_kv_square_bytes(type);
+}
+
+typedef enum { QR_KEYS, QR_VALUES } qr_kv_half;
+
+/* The square that holds a position's dimension. */
+static inline uint8_t *qr_kv_square(const qr_kv_head *head, qr_kv_half half, size_t position, size_t dim) {
+    size_t squares = qr_kv_width(head->head_dim) / QR_KV_SIDE;
+    size_t index = (position / QR_KV_SIDE * 2 + half) * squares + dim / QR_KV_SIDE;
+    return head->pages + index * qr_kv_square_bytes(head->type);
+}
+
+/* Stores head_dim values; f16 saturates. Two threads must not write to one page. */
+void qr_kv_store(const qr_kv_head *head, qr_kv_half half, size_t position, const float *vector);
+
+/* What was stored: the definition of each type. */
+float qr_kv_load(const qr_kv_head *head, qr_kv_half half, size_t position, size_t dim);
+
+#endif

@@ -1,0 +1,151 @@
+/* The definition of every kernel, and what runs on a CPU that has none of the other levels. */
+#include "runner/kernels/kernels.h"
+
+#include "pack/scales.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+void qr_round_activations(float *y, const float *x, size_t count, float least) {
+    float largest = least;
+    for (size_t i = 0; i < count; i++) largest = fmaxf(largest, fabsf(x[i]));
+    float inverse = 127 / largest, scale = largest / 127;
+    for (size_t i = 0; i < count; i++) y[i] = rintf(x[i] * inverse) * scale;
+}
+
+static void round_input(const qr_input *input, size_t token) {
+    const float *x = input->values + token * input->cols;
+    float *y = (float *)input->rounded + token * input->cols;
+    for (size_t col = 0; col < input->cols; col += input->span)
+        qr_round_activations(y + col, x + col, qf_min(input->span, input->cols - col), QR_LEAST_MAGNITUDE);
+}
+
+static void multiply_decoded(const qr_product *p, const float *x) {
+    size_t cols = p->input->cols;
+    float *weights = p->scratch;
+    for (size_t row = p->first; row < p->end; row++) {
+        qf_decode_row(p->weights, row, weights);
+        for (size_t token = 0; token < p->input->tokens; token++) {
+            double sum = 0;
+            for (size_t col = 0; col < cols; col++) sum += (double)weights[col] * x[token * cols + col];
+            p->out[token * p->stride + row - p->first] = (float)sum;
+        }
+    }
+}
+
+static void multiply_exact(const qr_product *p) {
+    multiply_decoded(p, p->input->values);
+}
+
+static void multiply_rounded(const qr_product *p) {
+    multiply_decoded(p, p->input->rounded);
+}
+
+static double signed_sum(const int8_t *trits, const float *x, size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) sum += trits[i] > 0 ? x[i] : trits[i] < 0 ? -x[i] : 0;
+    return sum;
+}
+
+/* Activations are only added and subtracted; each group's sum is then scaled. */
+static void multiply_ternary_exact(const qr_product *p) {
+    const qf_tensor *w = p->weights;
+    size_t groups = qf_row_groups(w), group_cols = qf_group_cols(w);
+    float *scales = p->scratch;
+    int8_t *trits = (int8_t *)(scales + groups);
+    for (size_t row = p->first; row < p->end; row++) {
+        qf_load_scales(w, row, 0, groups, scales);
+        w->encoding->load_codes(w, row, 0, w->cols, trits);
+        for (size_t token = 0; token < p->input->tokens; token++) {
+            const float *x = p->input->values + token * w->cols;
+            double sum = 0;
+            for (size_t col = 0; col < w->cols; col += group_cols)
+                sum += scales[col / group_cols] * signed_sum(trits + col, x + col, qf_min(group_cols, w->cols - col));
+            p->out[token * p->stride + row - p->first] = (float)sum;
+        }
+    }
+}
+
+static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
+    (void)tokens;
+    if (!exact && qf_is_quantized(weights->encoding)) return (qr_matmul){round_input, multiply_rounded};
+    return (qr_matmul){NULL, weights->encoding->id == QF_TERNARY ? multiply_ternary_exact : multiply_exact};
+}
+
+static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon, bool center) {
+    double mean = 0, variance = 0;
+    for (size_t i = 0; center && i < count; i++) mean += x[i] / (double)count;
+    for (size_t i = 0; i < count; i++) variance += (x[i] - mean) * (x[i] - mean) / (double)count;
+    double scale = 1 / sqrt(variance + epsilon);
+    for (size_t i = 0; i < count; i++) y[i] = (float)((x[i] - mean) * scale * weight[i]);
+}
+
+static double activation(double x, qf_activation f) {
+    switch (f) {
+    case QF_SILU: return x / (1 + exp(-x));
+    case QF_GELU_TANH: return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
+    case QF_GELU_ERF: return x * (1 + erf(x / M_SQRT2)) / 2;
+    default: return x < 0 ? 0 : x * x;
+    }
+}
+
+static void activate(float *y, const float *x, const float *gated, size_t count, qf_activation f) {
+    for (size_t i = 0; i < count; i++) y[i] = (float)(activation(x[i], f) * (gated ? gated[i] : 1));
+}
+
+static void rotate(float *x, const float *cosines, const float *sines, size_t pairs) {
+    for (size_t i = 0; i < pairs; i++) {
+        float a = x[i], b = x[i + pairs];
+        x[i] = a * cosines[i] - b * sines[i];
+        x[i + pairs] = b * cosines[i] + a * sines[i];
+    }
+}
+
+static void add_scaled(float *y, const float *x, float factor, size_t count) {
+    for (size_t i = 0; i < count; i++) y[i] += x[i] * factor;
+}
+
+static float exponentiate(float *x, float peak, size_t count) {
+    double total = 0;
+    for (size_t i = 0; i < count; i++) {
+        x[i] = expf(x[i] - peak);
+        total += x[i];
+    }
+    return (float)total;
+}
+
+static float score_of(const qr_kv_head *cache, const float *query, size_t position) {
+    double score = 0;
+    for (size_t d = 0; d < cache->head_dim; d++) score += (double)query[d] * qr_kv_load(cache, QR_KEYS, position, d);
+    return (float)score;
+}
+
+static void attend(const qr_attention *a, qr_attended *result) {
+    size_t width = qr_kv_width(a->cache.head_dim);
+    for (size_t row = 0; row < a->rows; row++) {
+        float *mix = memset(result->mix + row * width, 0, width * sizeof(float)), peak = -FLT_MAX, total = 0;
+        for (size_t position = a->first[row]; position < a->end[row]; position++) {
+            float score = score_of(&a->cache, a->queries + row * width, position), new_peak = fmaxf(peak, score);
+            float fade = expf(peak - new_peak), weight = expf(score - new_peak);
+            for (size_t d = 0; d < a->cache.head_dim; d++)
+                mix[d] = mix[d] * fade + weight * qr_kv_load(&a->cache, QR_VALUES, position, d);
+            total = total * fade + weight;
+            peak = new_peak;
+        }
+        result->peak[row] = peak;
+        result->total[row] = total;
+    }
+}
+
+uint32_t qr_read_memory_scalar(const void *data, size_t size) {
+    uint32_t sum = 0;
+    for (size_t at = 0; at < size; at += sizeof sum) {
+        uint32_t word;
+        memcpy(&word, (const uint8_t *)data + at, sizeof word);
+        sum += word;
+    }
+    return sum;
+}
+
+const qr_kernels qr_kernels_scalar = {choose_matmul, normalize, activate, rotate, add_scaled, exponentiate, attend};

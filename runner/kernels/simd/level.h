@@ -1,0 +1,42 @@
+/* Compiles every kernel with the vectors already defined, and names the table with LEVEL. */
+#include "runner/kernels/simd/attention.h"
+#include "runner/kernels/simd/elementwise.h"
+#include "runner/kernels/simd/matmul_float.h"
+#include "runner/kernels/simd/matmul_integer.h"
+#include "runner/kernels/simd/matmul_ternary_exact.h"
+#include "runner/kernels/simd/matmul_ternary_panel.h"
+#include "runner/kernels/simd/matmul_ternary_rows.h"
+
+static qr_matmul choose_ternary(const qf_tensor *weights, size_t tokens, bool exact) {
+    if (exact) return (qr_matmul){NULL, multiply_ternary_exact};
+    if (suits_ternary_rows(weights, tokens)) return (qr_matmul){round_to_chunks, multiply_ternary_rows};
+    return (qr_matmul){round_to_blocks, multiply_ternary_panels};
+}
+
+/* An encoding with no kernel of its own is decoded to floats, so it runs from the day it is added. */
+static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
+    static const qr_matmul own[QF_ENCODING_COUNT] = {
+        [QF_F32] = {NULL, multiply_f32},
+        [QF_F16] = {NULL, multiply_f16},
+        [QF_BF16] = {NULL, multiply_bf16},
+        [QF_INT4] = {round_to_steps, multiply_int4},
+        [QF_INT8] = {round_to_steps, multiply_int8},
+    };
+    if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
+    qr_matmul matmul = own[weights->encoding->id];
+    if (!matmul.multiply || weights->transposed || (exact && matmul.round)) return (qr_matmul){NULL, multiply_decoded};
+    return matmul;
+}
+
+uint32_t LEVEL(qr_read_memory)(const void *data, size_t size) {
+    vu sum = {0};
+    for (size_t at = 0; at < size; at += 256) {
+        EACH(line, 4) prefetch(data, at + 64 * line + PREFETCH_BYTES);
+        EACH(i, 256 / VECTOR_BYTES) sum += vu_load((const uint8_t *)data + at + i * VECTOR_BYTES);
+    }
+    uint32_t total = 0;
+    EACH(lane, LANES) total += sum[lane];
+    return total;
+}
+
+const qr_kernels LEVEL(qr_kernels) = {choose_matmul, normalize, activate, rotate, add_scaled, exponentiate, attend};

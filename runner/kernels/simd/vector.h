@@ -1,0 +1,127 @@
+/* The vectors that the kernels in this folder are written in.
+ *
+ * The kernels are compiled once for each level. A level's header defines VECTOR_BYTES,
+ * VECTOR_REGISTERS and DOT_BITS, includes this one, and defines the functions declared at its end.
+ * Plain arithmetic is written with the compiler's vector operators. */
+#ifndef RUNNER_KERNELS_SIMD_VECTOR_H
+#define RUNNER_KERNELS_SIMD_VECTOR_H
+
+#include "runner/kernels/kernels.h"
+
+#include <string.h>
+
+#define LANES ((size_t)VECTOR_BYTES / 4)
+
+typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+
+/* A loop of constant length, unrolled so that arrays of vectors stay in registers. */
+#define EACH(index, count) QF_UNROLL for (size_t index = 0; (index) < (count); (index)++)
+
+/* Loads and stores take any alignment. */
+QF_INLINE vu vu_load(const void *at) {
+    vu v;
+    memcpy(&v, at, sizeof v);
+    return v;
+}
+
+QF_INLINE vf vf_load(const void *at) {
+    return (vf)vu_load(at);
+}
+
+QF_INLINE void vf_store(float *at, vf v) {
+    memcpy(at, &v, sizeof v);
+}
+
+QF_INLINE vf vf_splat(float value) {
+    return value - (vf){0};
+}
+
+QF_INLINE vi vi_splat(int32_t value) {
+    return value - (vi){0};
+}
+
+/* The same four bytes in every lane. */
+QF_INLINE vu vu_splat_bytes(const void *at) {
+    int32_t four;
+    memcpy(&four, at, sizeof four);
+    return (vu)vi_splat(four);
+}
+
+QF_INLINE vf vf_from_vi(vi v) {
+    return __builtin_convertvector(v, vf);
+}
+
+/* `mask` is the result of a comparison. */
+QF_INLINE vf vf_select(vi mask, vf yes, vf no) {
+    return (vf)((mask & (vi)yes) | (~mask & (vi)no));
+}
+
+QF_INLINE vi vi_lane_numbers(void) {
+    static const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (vi)vu_load(numbers);
+}
+
+/* How far ahead of a stream of weights to ask for more. */
+enum { PREFETCH_BYTES = 4096 };
+
+/* Asks for memory that will be read soon. Any address will do. */
+QF_INLINE void prefetch(const void *base, size_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2); // NOLINT(performance-no-int-to-ptr): may be past the object
+}
+
+/* These touch only the first `size` bytes, at most a vector's; the rest loads as zero. */
+QF_INLINE vu vu_load_part(const void *at, size_t size);
+QF_INLINE void vu_store_part(void *at, vu v, size_t size);
+
+/* One narrow element for each lane. vi_store_i8 takes values that fit. */
+QF_INLINE vf vf_load_f16(const void *at);
+QF_INLINE vf vf_load_bf16(const void *at);
+QF_INLINE vi vi_load_i8(const void *at);
+QF_INLINE void vi_store_i8(int8_t *at, vi v);
+
+QF_INLINE vf vf_fma(vf a, vf b, vf addend);
+QF_INLINE vf vf_max(vf a, vf b); /* a NaN in b comes through */
+QF_INLINE vf vf_min(vf a, vf b); /* likewise */
+QF_INLINE vi vi_max(vi a, vi b);
+QF_INLINE vi vi_round(vf v); /* to nearest, ties to even */
+QF_INLINE vf vf_permute(vf v, vi lanes);
+
+/* Adds x in the lanes whose bit is set in `plus`, and subtracts it in those of `minus`. */
+QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus);
+
+QF_INLINE float vf_sum(vf v);
+QF_INLINE float vf_largest(vf v);
+QF_INLINE int32_t vi_sum(vi v);
+QF_INLINE int32_t vi_largest(vi v);
+
+/* A dot product in each lane, of unsigned bytes of `codes` with signed bytes of `x` (-127 to 127):
+ *     partial = dot_begin(start); partial = dot_add(partial, codes, x); ...; dot_end(partial, start)
+ * Codes have at most DOT_BITS bits. Where that is 4 the partial sums are 16 bits wide, so the largest
+ * codes of all the dot_add calls must add up to 128 or less. */
+QF_INLINE vi dot_add(vi partial, vu codes, vu x);
+QF_INLINE vi dot_widen(vi partial);
+
+QF_INLINE vi dot_begin(vi start) {
+    return DOT_BITS == 4 ? (vi){0} : start;
+}
+
+QF_INLINE vi dot_end(vi partial, vi start) {
+    return DOT_BITS == 4 ? dot_widen(partial) + start : partial;
+}
+
+/* The floats from `at` on, of which only `count` exist; any number will do. */
+QF_INLINE vf vf_load_some(const float *at, size_t count) {
+    return count >= LANES ? vf_load(at) : (vf)vu_load_part(at, count * sizeof(float));
+}
+
+QF_INLINE void vf_store_some(float *at, vf v, size_t count) {
+    if (count >= LANES) {
+        vf_store(at, v);
+    } else {
+        vu_store_part(at, (vu)v, count * sizeof(float));
+    }
+}
+
+#endif

@@ -1,0 +1,147 @@
+#include "runner/model/attention.h"
+
+#include <float.h>
+#include <math.h>
+#include <string.h>
+
+/* With few queries, a long context is split between tasks. The splits depend on its length alone, so
+ * results don't depend on the number of threads. */
+enum { LEAST_SPLIT = 256 };
+
+/* The queries of one KV head are numbered token by token, and go in bundles of QR_ATTENTION_ROWS. */
+typedef struct {
+    qr_session *session;
+    const qr_layer_pass *pass;
+    size_t sharing;  /* query heads for each KV head */
+    size_t queries;  /* for each KV head */
+    size_t bundles;  /* likewise */
+    size_t earliest; /* the first position that any query sees, rounded down to a page */
+    size_t splits, split_length;
+} job;
+
+static qr_kv_head cache_of(const job *j, size_t kv_head) {
+    const qr_session *s = j->session;
+    size_t index = j->pass->slot * s->config->kv_heads + kv_head;
+    return (qr_kv_head){s->options.kv, s->config->head_dim, s->cache + index * qr_cache_head_bytes(s)};
+}
+
+/* Heads are numbered through the queries, then the keys, then the values. */
+static float *head_of(const qr_session *s, size_t token, size_t head) {
+    return s->qkv + token * qr_qkv_width(s->config) + head * s->config->head_dim;
+}
+
+/* The per-head norm, if the model has one, and RoPE. */
+static void position_head(const job *j, float *head, size_t token, qf_role norm) {
+    const qr_session *s = j->session;
+    size_t dim = s->config->head_dim;
+    if (j->pass->modules->role[norm].weight)
+        s->kernels->normalize(head, head, s->vectors[norm == QF_ROLE_K_NORM], dim, s->config->norm_epsilon, false);
+    if (j->pass->traits->rope) s->kernels->rotate(head, s->turns + token * dim, s->turns + token * dim + dim / 2, dim / 2);
+}
+
+static void cache_page(void *context, size_t task, size_t worker) {
+    (void)worker;
+    const job *j = context;
+    const qr_session *s = j->session;
+    const qf_config *c = s->config;
+    size_t start = (s->length / QR_KV_SIDE + task) * QR_KV_SIDE, end = qf_min(start + QR_KV_SIDE, s->length + j->pass->tokens);
+    for (size_t head = 0; head < c->kv_heads; head++) {
+        qr_kv_head cache = cache_of(j, head);
+        for (size_t position = qf_max(start, s->length); position < end; position++) {
+            size_t token = position - s->length;
+            float *key = head_of(s, token, c->heads + head);
+            position_head(j, key, token, QF_ROLE_K_NORM);
+            qr_kv_store(&cache, QR_KEYS, position, key);
+            qr_kv_store(&cache, QR_VALUES, position, head_of(s, token, c->heads + c->kv_heads + head));
+        }
+    }
+}
+
+static size_t first_visible(const job *j, size_t token) {
+    size_t seen = j->session->length + token + 1, window = j->pass->traits->window;
+    return window && seen > window ? seen - window : 0;
+}
+
+typedef struct {
+    size_t kv_head, first_query, rows;
+} bundle;
+
+static bundle bundle_at(const job *j, size_t index) {
+    size_t first = index % j->bundles * QR_ATTENTION_ROWS;
+    return (bundle){index / j->bundles, first, qf_min(QR_ATTENTION_ROWS, j->queries - first)};
+}
+
+static qr_attended *split_result(const job *j, size_t task) {
+    return (qr_attended *)(j->session->splits + task * qr_attended_bytes(j->session->config));
+}
+
+/* Joins a bundle's results, which are consecutive in memory, into session->mixed. */
+static void finish_bundle(const job *j, bundle b, const qr_attended *results) {
+    const qr_session *s = j->session;
+    size_t dim = s->config->head_dim, size = qr_attended_bytes(s->config);
+    for (size_t row = 0; row < b.rows; row++) {
+        const qr_attended *splits[QR_SPLIT_TASKS];
+        float weights[QR_SPLIT_TASKS], peak = -FLT_MAX, total = 0;
+        for (size_t i = 0; i < j->splits; i++) {
+            splits[i] = (const qr_attended *)((const uint8_t *)results + i * size);
+            weights[i] = splits[i]->peak[row];
+            peak = weights[i] > peak ? weights[i] : peak;
+        }
+        s->kernels->exponentiate(weights, peak, j->splits);
+        for (size_t i = 0; i < j->splits; i++) total += weights[i] * splits[i]->total[row];
+        size_t query = b.first_query + row, head = b.kv_head * j->sharing + query % j->sharing;
+        float *out = memset(s->mixed + (query / j->sharing * s->config->heads + head) * dim, 0, dim * sizeof(float));
+        for (size_t i = 0; i < j->splits; i++) s->kernels->add_scaled(out, splits[i]->mix + row * qr_kv_width(dim), weights[i] / total, dim);
+    }
+}
+
+static void attend_bundle(void *context, size_t task, size_t worker_index) {
+    const job *j = context;
+    const qr_session *s = j->session;
+    const qr_worker *worker = &s->workers[worker_index];
+    size_t dim = s->config->head_dim, width = qr_kv_width(dim), start = j->earliest + task % j->splits * j->split_length;
+    bundle b = bundle_at(j, task / j->splits);
+    qr_attention attention = {.cache = cache_of(j, b.kv_head), .rows = b.rows, .queries = worker->queries};
+    memset(worker->queries, 0, QR_ATTENTION_ROWS * width * sizeof(float));
+    for (size_t row = 0; row < b.rows; row++) {
+        size_t query = b.first_query + row, token = j->pass->first_needed + query / j->sharing;
+        float head[QF_MAX_HEAD_DIM];
+        memcpy(head, head_of(s, token, b.kv_head * j->sharing + query % j->sharing), dim * sizeof(float));
+        position_head(j, head, token, QF_ROLE_Q_NORM);
+        s->kernels->add_scaled(worker->queries + row * width, head, j->pass->traits->score_scale, dim);
+        attention.first[row] = qf_max(start, first_visible(j, token));
+        attention.end[row] = qf_min(start + j->split_length, s->length + token + 1);
+    }
+    s->kernels->attend(&attention, j->splits > 1 ? split_result(j, task) : worker->attended);
+    if (j->splits == 1) finish_bundle(j, b, worker->attended);
+}
+
+static void join_splits(void *context, size_t index, size_t worker) {
+    (void)worker;
+    const job *j = context;
+    finish_bundle(j, bundle_at(j, index), split_result(j, index * j->splits));
+}
+
+static void plan_splits(job *j) {
+    const qr_session *s = j->session;
+    j->earliest = first_visible(j, j->pass->first_needed) / QR_KV_SIDE * QR_KV_SIDE;
+    size_t length = s->length + j->pass->tokens - j->earliest;
+    size_t most = qf_max(1, QR_SPLIT_TASKS / (j->bundles * s->config->kv_heads));
+    j->split_length = qf_round_up(qf_ceil_div(length, qf_min(most, qf_ceil_div(length, LEAST_SPLIT))), QR_KV_SIDE);
+    j->splits = qf_ceil_div(length, j->split_length);
+}
+
+void qr_attend(qr_session *session, const qr_layer_pass *pass) {
+    const qf_config *c = session->config;
+    const qf_module *roles = pass->modules->role;
+    if (roles[QF_ROLE_Q_NORM].weight) qf_decode_row(&roles[QF_ROLE_Q_NORM].tensor, 0, session->vectors[0]);
+    if (roles[QF_ROLE_K_NORM].weight) qf_decode_row(&roles[QF_ROLE_K_NORM].tensor, 0, session->vectors[1]);
+    job j = {.session = session, .pass = pass, .sharing = c->heads / c->kv_heads};
+    qr_pool_run(session->pool, qf_ceil_div(session->length % QR_KV_SIDE + pass->tokens, QR_KV_SIDE), cache_page, &j);
+    j.queries = (pass->tokens - pass->first_needed) * j.sharing;
+    j.bundles = qf_ceil_div(j.queries, QR_ATTENTION_ROWS);
+    if (!j.bundles) return;
+    plan_splits(&j);
+    qr_pool_run(session->pool, c->kv_heads * j.bundles * j.splits, attend_bundle, &j);
+    if (j.splits > 1) qr_pool_run(session->pool, c->kv_heads * j.bundles, join_splits, &j);
+}

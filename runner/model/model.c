@@ -1,0 +1,51 @@
+#include "runner/model/model.h"
+
+#include <stdlib.h>
+
+struct qr_model {
+    qf_store store;
+    qf_model bound;
+};
+
+qr_model *qr_model_open(const char *path, qf_error *err) {
+    qr_model *model = qf_alloc(1, sizeof *model, err);
+    if (!model) return NULL;
+    if (qf_store_open(&model->store, path, err) && qf_model_bind(&model->bound, &model->store, err) == QF_BOUND) return model;
+    qr_model_close(model);
+    return NULL;
+}
+
+void qr_model_close(qr_model *model) {
+    if (!model) return;
+    qf_model_release(&model->bound);
+    qf_store_close(&model->store);
+    free(model);
+}
+
+const qf_model *qr_model_weights(const qr_model *model) {
+    return &model->bound;
+}
+
+const qf_config *qr_model_config(const qr_model *model) {
+    return &model->bound.config;
+}
+
+const qf_store *qr_model_store(const qr_model *model) {
+    return &model->store;
+}
+
+static size_t bytes_read(const qf_modules *modules) {
+    size_t bytes = 0;
+    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+        const qf_module *module = &modules->role[role];
+        if (!module->weight || role == QF_ROLE_EMBEDDING || role == QF_ROLE_POSITIONS) continue;
+        bytes += qf_tensor_bytes(&module->tensor) + (module->bias ? module->bias->bytes : 0);
+    }
+    return bytes;
+}
+
+size_t qr_model_bytes_per_token(const qr_model *model) {
+    size_t bytes = bytes_read(&model->bound.shared);
+    for (size_t i = 0; i < model->bound.config.layers; i++) bytes += bytes_read(&model->bound.layers[i]);
+    return bytes;
+}

@@ -1,0 +1,25 @@
+/* A batch of tokens through one or more matrices, with the norm before them and what follows them,
+ * on all threads. */
+#ifndef RUNNER_MODEL_PROJECT_H
+#define RUNNER_MODEL_PROJECT_H
+
+#include "runner/model/state.h"
+
+typedef enum {
+    QR_STORE,    /* the matrices' results, side by side */
+    QR_ADD,      /* one matrix; its result is added to the output */
+    QR_ACTIVATE, /* the model's activation of the first matrix's result, times the second's if there is one */
+} qr_finish;
+
+typedef struct {
+    const float *input; /* [tokens][the matrices' columns] */
+    size_t tokens;
+    const qf_module *norm;        /* skipped if NULL or absent from the model */
+    const qf_module *matrices[3]; /* likewise */
+    qr_finish finish;
+    float *output; /* [tokens][width of the result] */
+} qr_projection;
+
+void qr_project(qr_session *session, const qr_projection *projection);
+
+#endif

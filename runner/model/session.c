@@ -1,0 +1,127 @@
+/* Making a session and laying out its memory. */
+#include "runner/model/session.h"
+
+#include "formats/rope.h"
+#include "runner/model/state.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Hands out consecutive spans. With no memory it only adds up their sizes. */
+typedef struct {
+    uint8_t *memory;
+    size_t used;
+} arena;
+
+static void *take(arena *a, size_t count, size_t size) {
+    void *span = a->memory ? a->memory + a->used : NULL;
+    a->used += qf_round_up(count * size, 64);
+    return span;
+}
+
+static qr_worker lay_out_worker(const qr_session *s, arena *a, size_t widest) {
+    qr_worker worker;
+    worker.scratch = take(a, qr_scratch_bytes(widest), 1);
+    for (size_t i = 0; i < QF_COUNT(worker.products); i++) worker.products[i] = take(a, s->batch * QR_MOST_TASK_ROWS, sizeof(float));
+    worker.queries = take(a, QR_ATTENTION_ROWS * qr_kv_width(s->config->head_dim), sizeof(float));
+    worker.attended = take(a, 1, qr_attended_bytes(s->config));
+    return worker;
+}
+
+static void lay_out(qr_session *s, arena *a) {
+    const qf_config *c = s->config;
+    size_t widest = qf_max(qf_max(c->hidden, c->inner), c->heads * c->head_dim), workers = qr_pool_size(s->pool);
+    s->workers = take(a, workers, sizeof(qr_worker));
+    for (size_t i = 0; i < workers; i++) {
+        qr_worker worker = lay_out_worker(s, a, widest);
+        if (s->workers) s->workers[i] = worker;
+    }
+    s->frequencies = take(a, c->head_dim / 2, sizeof(double));
+    s->turns = take(a, s->batch * c->head_dim, sizeof(float));
+    s->hidden = take(a, s->batch * c->hidden, sizeof(float));
+    s->normed = take(a, s->batch * widest, sizeof(float));
+    s->qkv = take(a, s->batch * qr_qkv_width(c), sizeof(float));
+    s->mixed = take(a, s->batch * c->heads * c->head_dim, sizeof(float));
+    s->inner = take(a, s->batch * c->inner, sizeof(float));
+    for (size_t i = 0; i < QF_COUNT(s->vectors); i++) s->vectors[i] = take(a, widest, sizeof(float));
+    for (size_t i = 0; i < QF_COUNT(s->rounded); i++) s->rounded[i] = take(a, qr_rounded_bytes(s->batch, widest), 1);
+    s->splits = take(a, QR_SPLIT_TASKS, qr_attended_bytes(c));
+    s->cache = take(a, c->layers * c->kv_heads, qr_cache_head_bytes(s));
+}
+
+static bool map_memory(qr_session *s, qf_error *err) {
+    arena sizing = {0};
+    lay_out(s, &sizing);
+    void *memory = mmap(NULL, sizing.used, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED)
+        return qf_fail(err, "cannot reserve %.0f MB for a context of %zu tokens (%s); ask for a shorter one",
+                       1e-6 * (double)sizing.used, s->options.context, strerror(errno));
+    s->memory = memory;
+    s->memory_bytes = sizing.used;
+    /* Huge pages would make every head's first token cost megabytes. */
+    madvise(memory, sizing.used, MADV_NOHUGEPAGE);
+    lay_out(s, &(arena){memory, 0});
+    return true;
+}
+
+static bool set_up(qr_session *s, qf_error *err) {
+    const qf_config *c = s->config;
+    if (!s->options.context) s->options.context = c->context;
+    if (s->options.context > c->context)
+        return qf_fail(err, "a context of %zu tokens is more than the model's %zu", s->options.context, c->context);
+    s->batch = qf_min(s->options.context, QR_MAX_BATCH);
+    s->level = qr_find_level(s->options.isa, err);
+    if (!s->level) return false;
+    s->kernels = s->level->kernels;
+    s->pool = qr_pool_new(s->options.threads, err);
+    if (!s->pool || !map_memory(s, err)) return false;
+    for (size_t i = 0; c->rope.theta > 0 && i < c->head_dim / 2; i++) s->frequencies[i] = qf_rope_frequency(&c->rope, i, c->head_dim);
+    return true;
+}
+
+qr_session *qr_session_new(const qr_model *model, const qr_options *options, qf_error *err) {
+    qr_session *session = qf_alloc(1, sizeof *session, err);
+    if (!session) return NULL;
+    *session = (qr_session){.model = model, .config = qr_model_config(model), .options = *options};
+    if (set_up(session, err)) return session;
+    qr_session_free(session);
+    return NULL;
+}
+
+void qr_session_free(qr_session *session) {
+    if (!session) return;
+    qr_pool_free(session->pool);
+    if (session->memory) munmap(session->memory, session->memory_bytes);
+    free(session);
+}
+
+void qr_session_rewind(qr_session *session, size_t length) {
+    session->length = qf_min(length, session->length);
+}
+
+size_t qr_session_length(const qr_session *session) {
+    return session->length;
+}
+
+size_t qr_session_context(const qr_session *session) {
+    return session->options.context;
+}
+
+const qr_model *qr_session_model(const qr_session *session) {
+    return session->model;
+}
+
+const char *qr_session_isa(const qr_session *session) {
+    return session->level->name;
+}
+
+size_t qr_session_cache_bytes_per_token(const qr_session *session) {
+    const qf_config *c = session->config;
+    return c->layers * c->kv_heads * qr_kv_page_bytes(session->options.kv, c->head_dim) / QR_KV_SIDE;
+}
+
+qr_pool *qr_session_pool(const qr_session *session) {
+    return session->pool;
+}
