@@ -54,7 +54,7 @@ static double *probabilities_of(const json_t *recorded, size_t vocab) {
     double *probabilities = test_alloc(vocab, sizeof *probabilities);
     const char *id;
     json_t *value;
-    json_object_foreach(json_object_get(recorded, "probabilities"), id, value) {
+    json_object_foreach (json_object_get(recorded, "probabilities"), id, value) {
         probabilities[strtoul(id, NULL, 10)] = json_number_value(value);
     }
     return probabilities;
