@@ -250,8 +250,11 @@ START_TEST(bench_counts_the_bytes_read) {
     qf_error err;
     qr_model *model = qr_model_open(BARE_MODEL, &err);
     assert_ok(model, err);
-    const qf_config *config = qr_model_config(model);
-    size_t cache = 250 * config->layers * 2 * config->kv_heads * config->head_dim * sizeof(float);
+    qr_options options = exact_options(NULL);
+    qr_session *session = qr_session_new(model, &options, &err);
+    assert_ok(session, err);
+    size_t cache = 250 * qr_session_cache_bytes_per_token(session);
+    qr_session_free(session);
     double bytes = (double)(qr_model_bytes_per_token(model) + cache);
     qr_model_close(model);
     ck_assert_double_eq(number(result, "bytes_per_token"), bytes);
