@@ -8,10 +8,12 @@
 
 const char suite_name[] = "architectures";
 
-/* The tolerances are shares of the largest logit. Rounding weights or activations to int8 adds about
- * 0.6% of noise to a product, and a logit depends on up to 36 products. This bounds the worst of
- * thousands of logits, about four deviations out. */
-#define INT8_TOLERANCE (4 * 6 * 0.006)
+/* As a share of the largest logit. In models this narrow, rounding weights or activations to int8 moves
+ * the worst logit by up to 0.046. */
+#define INT8_TOLERANCE 0.07
+
+/* Where a whole sequence would be slow. More than a tile of tokens, and more than any window. */
+enum { SHORT_TOKENS = 21 };
 
 static glob_t models;
 static const char *levels[16];
@@ -120,7 +122,7 @@ static void assert_threads_change_nothing(const model_case *c, const char *path,
     const size_t threads[] = {2, 5}, batches[] = {c->r.tokens, 1};
     for (size_t b = 0; b < QF_COUNT(batches); b++) {
         model_case part = *c;
-        if (batches[b] == 1) part.r.tokens = qf_min(part.r.tokens, 24); /* more threads than cores are slow */
+        if (batches[b] == 1) part.r.tokens = SHORT_TOKENS; /* more threads than cores are slow */
         options.threads = 1;
         const float *expected = replay(&part.r, path, options, batches[b]);
         for (size_t t = 0; t < QF_COUNT(threads); t++) {
@@ -221,11 +223,14 @@ static char *decode_to_checkpoint(const char *converted, const qf_encoding *enco
 
 START_TEST(quantized_models_compute_with_their_decoded_weights) {
     const qf_encoding *const encodings[] = {&qf_int8, &qf_int4, &qf_ternary};
-    model_case c = {load_recording(models.gl_pathv[_i]), NULL};
+    model_case whole = {load_recording(models.gl_pathv[_i]), "auto"}, c = whole;
+    c.r.tokens = SHORT_TOKENS;
     for (size_t i = 0; i < QF_COUNT(encodings); i++) {
         const char *type = encodings[i]->name, *converted = convert(&c.r, type);
         const char *decoded = decode_to_checkpoint(converted, encodings[i]);
-        const float *expected = replay(&c.r, decoded, exact_options("scalar"), c.r.tokens);
+        const float *expected = replay(&whole.r, decoded, exact_options("scalar"), whole.r.tokens);
+        assert_same_model(&whole, replay(&whole.r, converted, exact_options(whole.isa), whole.r.tokens),
+                          expected, EXACT_TOLERANCE, type);
         for (size_t level = 0; level < level_count; level++) {
             c.isa = levels[level];
             assert_any_batch_gives(&c, converted, exact_options(c.isa), expected, EXACT_TOLERANCE,
