@@ -90,6 +90,16 @@ static bool read_header(qf_store *store, json_t *header, extent *places, qf_erro
     return true;
 }
 
+/* Checks the metadata and takes it out, which leaves only tensors. */
+static bool drop_metadata(json_t *header, qf_error *err) {
+    json_t *metadata = qf_json_get(header, "__metadata__");
+    bool ok = !metadata || json_is_object(metadata);
+    for (void *at = json_object_iter(metadata); at && ok; at = json_object_iter_next(metadata, at))
+        ok = json_is_string(json_object_iter_value(at));
+    json_object_del(header, "__metadata__");
+    return ok || qf_fail(err, "header: __metadata__ must map strings to strings");
+}
+
 bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf_error *err) {
     uint64_t length;
     if (size <= sizeof length || bytes[sizeof length] != '{')
@@ -105,11 +115,9 @@ bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf
                        start, size);
     json_t *header = qf_json_parse(bytes + sizeof length, length, 0, err);
     if (!header) return qf_fail_in(err, "header");
-    json_object_del(header, "__metadata__");
-    size_t count = json_object_size(header);
-    extent *places = qf_alloc(count, sizeof *places, err);
-    bool ok = places && read_header(store, header, places, err) &&
-              place_tensors(store, places, count, bytes, start, size, err);
+    extent *places = qf_alloc(json_object_size(header), sizeof *places, err);
+    bool ok = places && drop_metadata(header, err) && read_header(store, header, places, err) &&
+              place_tensors(store, places, json_object_size(header), bytes, start, size, err);
     free(places);
     json_decref(header);
     return ok;
