@@ -22,7 +22,7 @@ static qf_tensor grouped(const qf_encoding *encoding, size_t rows, size_t cols, 
 
 static void assert_part(const qf_buffer *b, qf_part part, const void *expected, size_t size) {
     ck_assert_uint_eq(qf_part_bytes(&b->tensor, part), size);
-    ck_assert_mem_eq(b->part[part], expected, size);
+    ck_assert_msg(!memcmp(b->part[part], expected, size), "part %s differs", qf_part_names[part]);
 }
 
 START_TEST(float_bytes) {
