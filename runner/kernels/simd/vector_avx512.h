@@ -37,8 +37,9 @@ QF_INLINE vi vi_round(vf v) { return (vi)_mm512_cvtps_epi32(v); }
 QF_INLINE vf vf_permute(vf v, vi lanes) { return _mm512_permutexvar_ps((__m512i)lanes, v); }
 
 QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
-    sum = _mm512_mask_add_ps(sum, (__mmask16)plus, sum, x);
-    return _mm512_mask_sub_ps(sum, (__mmask16)minus, sum, x);
+    /* A lane in both masks is left alone: adding a large x and taking it off would round the sum away. */
+    sum = _mm512_mask_add_ps(sum, _kandn_mask16((__mmask16)minus, (__mmask16)plus), sum, x);
+    return _mm512_mask_sub_ps(sum, _kandn_mask16((__mmask16)plus, (__mmask16)minus), sum, x);
 }
 
 QF_INLINE float vf_sum(vf v) { return _mm512_reduce_add_ps(v); }
