@@ -94,13 +94,18 @@ static void multiply_rows(float *result, const trial *t, const qr_level *level, 
     void *scratch = dirty_memory(SCRATCH, qr_scratch_bytes(input->cols));
     matmul_of(t, level).multiply(
         &(qr_product){&t->weights, input, first, end, out + MARGIN, stride, scratch});
-    for (size_t i = 0; i < count; i++) {
-        bool outside = i % stride < MARGIN;
-        if (outside != (qf_float_bits(out[i]) == sentinel))
-            ck_abort_msg("%s: rows %zu to %zu: output %zu was %s", describe(t, level), first, end, i,
-                         outside ? "overwritten" : "not written");
-        if (!outside) result[i / stride * t->weights.rows + first + i % stride - MARGIN] = out[i];
+    for (size_t token = 0; token < t->tokens; token++) {
+        for (size_t row = first; row < end; row++) {
+            float *value = out + MARGIN + token * stride + row - first;
+            if (qf_float_bits(*value) == sentinel)
+                ck_abort_msg("%s: token %zu, row %zu was not written", describe(t, level), token, row);
+            result[token * t->weights.rows + row] = *value;
+            *value = qf_bits_float(sentinel);
+        }
     }
+    for (size_t i = 0; i < count; i++)
+        if (qf_float_bits(out[i]) != sentinel)
+            ck_abort_msg("%s: a write outside rows %zu to %zu", describe(t, level), first, end);
 }
 
 /* Returns [token][row], computed `band` rows at a time. */
