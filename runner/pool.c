@@ -147,7 +147,7 @@ void qr_pool_free(qr_pool *pool) {
     if (!pool) return;
     pool->closing = true;
     wake_sleepers(pool);
-    for (size_t i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
+    for (size_t i = 1; pool->workers && i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
     pthread_mutex_destroy(&pool->lock);
     pthread_cond_destroy(&pool->wake);
     free(pool->workers);

@@ -82,7 +82,8 @@ struct qr_kernels {
     qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, bool exact);
 
     /* y = (x - mean) / sqrt(variance + epsilon) * weight, the mean being 0 unless `center`. y may be x. */
-    void (*normalize)(float *y, const float *x, const float *weight, size_t count, float epsilon, bool center);
+    void (*normalize)(float *y, const float *x, const float *weight, size_t count, float epsilon,
+                      bool center);
 
     /* y = f(x), times `gated` unless that is NULL. y may be either input. */
     void (*activate)(float *y, const float *x, const float *gated, size_t count, qf_activation f);
@@ -99,7 +100,8 @@ struct qr_kernels {
     void (*attend)(const qr_attention *attention, qr_attended *result);
 };
 
-extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni, qr_kernels_neon;
+extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni,
+    qr_kernels_neon;
 
 uint32_t qr_read_memory_scalar(const void *data, size_t size);
 uint32_t qr_read_memory_avx2(const void *data, size_t size);

@@ -14,7 +14,8 @@ typedef struct {
 
 static element_places places_of(qr_kv_half half, size_t position) {
     size_t in_page = position % QR_KV_SIDE;
-    return half == QR_KEYS ? (element_places){in_page, QR_KV_SIDE} : (element_places){in_page * QR_KV_SIDE, 1};
+    return half == QR_KEYS ? (element_places){in_page, QR_KV_SIDE}
+                           : (element_places){in_page * QR_KV_SIDE, 1};
 }
 
 static uint16_t *scale_of(uint8_t *square, qr_kv_type type, size_t position) {
@@ -34,7 +35,8 @@ QF_INLINE float clamp(float value, float low, float high) {
 }
 
 QF_VECTORIZED static void to_halves(uint16_t *restrict halves, const float *restrict values) {
-    for (size_t i = 0; i < QR_KV_SIDE; i++) halves[i] = qf_f32_to_f16(clamp(values[i], -QF_F16_MAX, QF_F16_MAX));
+    for (size_t i = 0; i < QR_KV_SIDE; i++)
+        halves[i] = qf_f32_to_f16(clamp(values[i], -QF_F16_MAX, QF_F16_MAX));
 }
 
 /* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale. */
@@ -56,7 +58,8 @@ static void store_nibble(uint8_t *square, size_t element, int8_t code) {
     *byte = (uint8_t)((*byte & (0xF0U >> shift)) | (code & 15U) << shift);
 }
 
-static void store_in_square(uint8_t *square, qr_kv_type type, qr_kv_half half, size_t position, const float *values) {
+static void store_in_square(uint8_t *square, qr_kv_type type, qr_kv_half half, size_t position,
+                            const float *values) {
     element_places at = places_of(half, position);
     uint16_t halves[QR_KV_SIDE];
     int8_t codes[QR_KV_SIDE];

@@ -7,40 +7,65 @@
 #include <immintrin.h>
 
 QF_INLINE vu vu_load_part(const void *at, size_t size) {
-    if (size % 4 == 0) return (vu)_mm256_maskload_epi32(at, (__m256i)(vi_lane_numbers() < (int32_t)(size / 4)));
+    if (size % 4 == 0)
+        return (vu)_mm256_maskload_epi32(at, (__m256i)(vi_lane_numbers() < (int32_t)(size / 4)));
     vu v = {0};
     memcpy(&v, at, qf_min(size, sizeof v));
     return v;
 }
 
-QF_INLINE void vu_store_part(void *at, vu v, size_t size) { memcpy(at, &v, qf_min(size, sizeof v)); }
+QF_INLINE void vu_store_part(void *at, vu v, size_t size) {
+    memcpy(at, &v, qf_min(size, sizeof v));
+}
 
-QF_INLINE vf vf_load_f16(const void *at) { return _mm256_cvtph_ps(_mm_loadu_si128(at)); }
+QF_INLINE vf vf_load_f16(const void *at) {
+    return _mm256_cvtph_ps(_mm_loadu_si128(at));
+}
 
-QF_INLINE vf vf_load_bf16(const void *at) { return (vf)((vu)_mm256_cvtepu16_epi32(_mm_loadu_si128(at)) << 16); }
+QF_INLINE vf vf_load_bf16(const void *at) {
+    return (vf)((vu)_mm256_cvtepu16_epi32(_mm_loadu_si128(at)) << 16);
+}
 
-QF_INLINE vi vi_load_i8(const void *at) { return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(at)); }
+QF_INLINE vi vi_load_i8(const void *at) {
+    return (vi)_mm256_cvtepi8_epi32(_mm_loadl_epi64(at));
+}
 
-QF_INLINE __m128i low_half(vi v) { return _mm256_castsi256_si128((__m256i)v); }
+QF_INLINE __m128i low_half(vi v) {
+    return _mm256_castsi256_si128((__m256i)v);
+}
 
-QF_INLINE __m128i high_half(vi v) { return _mm256_extracti128_si256((__m256i)v, 1); }
+QF_INLINE __m128i high_half(vi v) {
+    return _mm256_extracti128_si256((__m256i)v, 1);
+}
 
 QF_INLINE void vi_store_i8(int8_t *at, vi v) {
     __m128i words = _mm_packs_epi32(low_half(v), high_half(v));
     _mm_storel_epi64((void *)at, _mm_packs_epi16(words, words));
 }
 
-QF_INLINE vf vf_fma(vf a, vf b, vf addend) { return _mm256_fmadd_ps(a, b, addend); }
+QF_INLINE vf vf_fma(vf a, vf b, vf addend) {
+    return _mm256_fmadd_ps(a, b, addend);
+}
 
-QF_INLINE vf vf_max(vf a, vf b) { return _mm256_max_ps(a, b); }
+QF_INLINE vf vf_max(vf a, vf b) {
+    return _mm256_max_ps(a, b);
+}
 
-QF_INLINE vf vf_min(vf a, vf b) { return _mm256_min_ps(a, b); }
+QF_INLINE vf vf_min(vf a, vf b) {
+    return _mm256_min_ps(a, b);
+}
 
-QF_INLINE vi vi_max(vi a, vi b) { return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b); }
+QF_INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
 
-QF_INLINE vi vi_round(vf v) { return (vi)_mm256_cvtps_epi32(v); }
+QF_INLINE vi vi_round(vf v) {
+    return (vi)_mm256_cvtps_epi32(v);
+}
 
-QF_INLINE vf vf_permute(vf v, vi lanes) { return _mm256_permutevar8x32_ps(v, (__m256i)lanes); }
+QF_INLINE vf vf_permute(vf v, vi lanes) {
+    return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+}
 
 QF_INLINE vf where_set(vf x, unsigned bits) {
     vi lane_bits = {1, 2, 4, 8, 16, 32, 64, 128};
@@ -84,7 +109,9 @@ QF_INLINE vi dot_add(vi partial, vu codes, vu x) {
     return (vi)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
 }
 
-QF_INLINE vi dot_widen(vi partial) { return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1)); }
+QF_INLINE vi dot_widen(vi partial) {
+    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+}
 
 #define LEVEL(name) name##_avx2
 #include "runner/kernels/simd/level.h"

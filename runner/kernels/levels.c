@@ -15,7 +15,8 @@ static bool always(void) {
 /* __builtin_cpu_supports also checks that the operating system saves the registers. */
 static bool has_avx2(void) {
     unsigned a, b, c, d;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __get_cpuid(1, &a, &b, &c, &d) && (c & bit_F16C);
 }
 
 static bool has_avx512(void) {
@@ -48,6 +49,8 @@ const qr_level *qr_find_level(const char *name, qf_error *err) {
         if (wants_best || strcasecmp(name, level->name) == 0) found = level;
         used += (size_t)snprintf(usable + used, sizeof usable - used, ", %s", level->name);
     }
-    if (!found) qf_set_error(err, "\"%s\" is not an instruction set that this CPU can run; choose from auto%s", name ? name : "", usable);
+    if (!found)
+        qf_set_error(err, "\"%s\" is not an instruction set that this CPU can run; choose from auto%s",
+                     name ? name : "", usable);
     return found;
 }

@@ -61,7 +61,8 @@ static void multiply_ternary_exact(const qr_product *p) {
             const float *x = p->input->values + token * w->cols;
             double sum = 0;
             for (size_t col = 0; col < w->cols; col += group_cols)
-                sum += scales[col / group_cols] * signed_sum(trits + col, x + col, qf_min(group_cols, w->cols - col));
+                sum += scales[col / group_cols] *
+                       signed_sum(trits + col, x + col, qf_min(group_cols, w->cols - col));
             p->out[token * p->stride + row - p->first] = (float)sum;
         }
     }
@@ -73,7 +74,8 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
     return (qr_matmul){NULL, weights->encoding->id == QF_TERNARY ? multiply_ternary_exact : multiply_exact};
 }
 
-static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon, bool center) {
+static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon,
+                      bool center) {
     double mean = 0, variance = 0;
     for (size_t i = 0; center && i < count; i++) mean += x[i] / (double)count;
     for (size_t i = 0; i < count; i++) variance += (x[i] - mean) * (x[i] - mean) / (double)count;
@@ -117,7 +119,8 @@ static float exponentiate(float *x, float peak, size_t count) {
 
 static float score_of(const qr_kv_head *cache, const float *query, size_t position) {
     double score = 0;
-    for (size_t d = 0; d < cache->head_dim; d++) score += (double)query[d] * qr_kv_load(cache, QR_KEYS, position, d);
+    for (size_t d = 0; d < cache->head_dim; d++)
+        score += (double)query[d] * qr_kv_load(cache, QR_KEYS, position, d);
     return (float)score;
 }
 
@@ -126,7 +129,8 @@ static void attend(const qr_attention *a, qr_attended *result) {
     for (size_t row = 0; row < a->rows; row++) {
         float *mix = memset(result->mix + row * width, 0, width * sizeof(float)), peak = -FLT_MAX, total = 0;
         for (size_t position = a->first[row]; position < a->end[row]; position++) {
-            float score = score_of(&a->cache, a->queries + row * width, position), new_peak = fmaxf(peak, score);
+            float score = score_of(&a->cache, a->queries + row * width, position),
+                  new_peak = fmaxf(peak, score);
             float fade = expf(peak - new_peak), weight = expf(score - new_peak);
             for (size_t d = 0; d < a->cache.head_dim; d++)
                 mix[d] = mix[d] * fade + weight * qr_kv_load(&a->cache, QR_VALUES, position, d);
@@ -148,4 +152,5 @@ uint32_t qr_read_memory_scalar(const void *data, size_t size) {
     return sum;
 }
 
-const qr_kernels qr_kernels_scalar = {choose_matmul, normalize, activate, rotate, add_scaled, exponentiate, attend};
+const qr_kernels qr_kernels_scalar = {choose_matmul, normalize,    activate, rotate,
+                                      add_scaled,    exponentiate, attend};

@@ -35,8 +35,10 @@ static void position_head(const job *j, float *head, size_t token, qf_role norm)
     const qr_session *s = j->session;
     size_t dim = s->config->head_dim;
     if (j->pass->modules->role[norm].weight)
-        s->kernels->normalize(head, head, s->vectors[norm == QF_ROLE_K_NORM], dim, s->config->norm_epsilon, false);
-    if (j->pass->traits->rope) s->kernels->rotate(head, s->turns + token * dim, s->turns + token * dim + dim / 2, dim / 2);
+        s->kernels->normalize(head, head, s->vectors[norm == QF_ROLE_K_NORM], dim, s->config->norm_epsilon,
+                              false);
+    if (j->pass->traits->rope)
+        s->kernels->rotate(head, s->turns + token * dim, s->turns + token * dim + dim / 2, dim / 2);
 }
 
 static void cache_page(void *context, size_t task, size_t worker) {
@@ -44,7 +46,8 @@ static void cache_page(void *context, size_t task, size_t worker) {
     const job *j = context;
     const qr_session *s = j->session;
     const qf_config *c = s->config;
-    size_t start = (s->length / QR_KV_SIDE + task) * QR_KV_SIDE, end = qf_min(start + QR_KV_SIDE, s->length + j->pass->tokens);
+    size_t start = (s->length / QR_KV_SIDE + task) * QR_KV_SIDE,
+           end = qf_min(start + QR_KV_SIDE, s->length + j->pass->tokens);
     for (size_t head = 0; head < c->kv_heads; head++) {
         qr_kv_head cache = cache_of(j, head);
         for (size_t position = qf_max(start, s->length); position < end; position++) {
@@ -90,8 +93,10 @@ static void finish_bundle(const job *j, bundle b, const qr_attended *results) {
         s->kernels->exponentiate(weights, peak, j->splits);
         for (size_t i = 0; i < j->splits; i++) total += weights[i] * splits[i]->total[row];
         size_t query = b.first_query + row, head = b.kv_head * j->sharing + query % j->sharing;
-        float *out = memset(s->mixed + (query / j->sharing * s->config->heads + head) * dim, 0, dim * sizeof(float));
-        for (size_t i = 0; i < j->splits; i++) s->kernels->add_scaled(out, splits[i]->mix + row * qr_kv_width(dim), weights[i] / total, dim);
+        float *out =
+            memset(s->mixed + (query / j->sharing * s->config->heads + head) * dim, 0, dim * sizeof(float));
+        for (size_t i = 0; i < j->splits; i++)
+            s->kernels->add_scaled(out, splits[i]->mix + row * qr_kv_width(dim), weights[i] / total, dim);
     }
 }
 
@@ -99,7 +104,8 @@ static void attend_bundle(void *context, size_t task, size_t worker_index) {
     const job *j = context;
     const qr_session *s = j->session;
     const qr_worker *worker = &s->workers[worker_index];
-    size_t dim = s->config->head_dim, width = qr_kv_width(dim), start = j->earliest + task % j->splits * j->split_length;
+    size_t dim = s->config->head_dim, width = qr_kv_width(dim),
+           start = j->earliest + task % j->splits * j->split_length;
     bundle b = bundle_at(j, task / j->splits);
     qr_attention attention = {.cache = cache_of(j, b.kv_head), .rows = b.rows, .queries = worker->queries};
     memset(worker->queries, 0, QR_ATTENTION_ROWS * width * sizeof(float));
@@ -127,7 +133,8 @@ static void plan_splits(job *j) {
     j->earliest = first_visible(j, j->pass->first_needed) / QR_KV_SIDE * QR_KV_SIDE;
     size_t length = s->length + j->pass->tokens - j->earliest;
     size_t most = qf_max(1, QR_SPLIT_TASKS / (j->bundles * s->config->kv_heads));
-    j->split_length = qf_round_up(qf_ceil_div(length, qf_min(most, qf_ceil_div(length, LEAST_SPLIT))), QR_KV_SIDE);
+    j->split_length =
+        qf_round_up(qf_ceil_div(length, qf_min(most, qf_ceil_div(length, LEAST_SPLIT))), QR_KV_SIDE);
     j->splits = qf_ceil_div(length, j->split_length);
 }
 
@@ -137,7 +144,8 @@ void qr_attend(qr_session *session, const qr_layer_pass *pass) {
     if (roles[QF_ROLE_Q_NORM].weight) qf_decode_row(&roles[QF_ROLE_Q_NORM].tensor, 0, session->vectors[0]);
     if (roles[QF_ROLE_K_NORM].weight) qf_decode_row(&roles[QF_ROLE_K_NORM].tensor, 0, session->vectors[1]);
     job j = {.session = session, .pass = pass, .sharing = c->heads / c->kv_heads};
-    qr_pool_run(session->pool, qf_ceil_div(session->length % QR_KV_SIDE + pass->tokens, QR_KV_SIDE), cache_page, &j);
+    qr_pool_run(session->pool, qf_ceil_div(session->length % QR_KV_SIDE + pass->tokens, QR_KV_SIDE),
+                cache_page, &j);
     j.queries = (pass->tokens - pass->first_needed) * j.sharing;
     j.bundles = qf_ceil_div(j.queries, QR_ATTENTION_ROWS);
     if (!j.bundles) return;

@@ -33,13 +33,21 @@ static void embed_token(void *context, size_t token, size_t worker) {
 static void run_layer(qr_session *s, const qr_layer_pass *pass) {
     const qf_module *m = pass->modules->role;
     const qf_module *first = m[QF_ROLE_QKV].weight ? &m[QF_ROLE_QKV] : &m[QF_ROLE_Q];
-    qr_project(s, &(qr_projection){s->hidden, pass->tokens, &m[QF_ROLE_ATTENTION_NORM], {first, &m[QF_ROLE_K], &m[QF_ROLE_V]}, QR_STORE, s->qkv});
+    qr_project(s, &(qr_projection){s->hidden,
+                                   pass->tokens,
+                                   &m[QF_ROLE_ATTENTION_NORM],
+                                   {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
+                                   QR_STORE,
+                                   s->qkv});
     qr_attend(s, pass);
     size_t tokens = pass->tokens - pass->first_needed;
     if (!tokens) return;
     float *hidden = s->hidden + pass->first_needed * s->config->hidden;
     qr_project(s, &(qr_projection){s->mixed, tokens, NULL, {&m[QF_ROLE_OUT]}, QR_ADD, hidden});
-    qr_project(s, &(qr_projection){hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner});
+    qr_project(
+        s,
+        &(qr_projection){
+            hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner});
     qr_project(s, &(qr_projection){s->inner, tokens, NULL, {&m[QF_ROLE_DOWN]}, QR_ADD, hidden});
 }
 
@@ -48,12 +56,15 @@ static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *l
     const qf_config *c = s->config;
     qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, ids});
     for (size_t i = 0; i < c->layers; i++)
-        run_layer(s, &(qr_layer_pass){&model->layers[i], &c->layer[i], i, tokens, i + 1 < c->layers ? 0 : tokens - scored});
+        run_layer(s, &(qr_layer_pass){&model->layers[i], &c->layer[i], i, tokens,
+                                      i + 1 < c->layers ? 0 : tokens - scored});
     s->length += tokens;
     if (!scored) return;
     const qf_module *shared = model->shared.role;
     const float *hidden = s->hidden + (tokens - scored) * c->hidden;
-    qr_project(s, &(qr_projection){hidden, scored, &shared[QF_ROLE_FINAL_NORM], {&shared[QF_ROLE_HEAD]}, QR_STORE, logits});
+    qr_project(s,
+               &(qr_projection){
+                   hidden, scored, &shared[QF_ROLE_FINAL_NORM], {&shared[QF_ROLE_HEAD]}, QR_STORE, logits});
 }
 
 QF_VECTORIZED static bool are_finite(const float *values, size_t count) {
@@ -65,28 +76,35 @@ QF_VECTORIZED static bool are_finite(const float *values, size_t count) {
     return largest < qf_float_bits(INFINITY);
 }
 
-static bool check_feed(const qr_session *s, const int32_t *tokens, size_t count, size_t scored, qf_error *err) {
+static bool check_feed(const qr_session *s, const int32_t *tokens, size_t count, size_t scored,
+                       qf_error *err) {
     if (!count || scored > count) return qf_fail(err, "cannot score %zu of %zu tokens", scored, count);
     if (count > s->options.context - s->length)
-        return qf_fail(err, "%zu tokens don't fit in the context of %zu", s->length + count, s->options.context);
+        return qf_fail(err, "%zu tokens don't fit in the context of %zu", s->length + count,
+                       s->options.context);
     for (size_t i = 0; i < count; i++)
         if (tokens[i] < 0 || (size_t)tokens[i] >= s->config->vocab)
-            return qf_fail(err, "token id %d is outside the model's vocabulary of %zu", tokens[i], s->config->vocab);
+            return qf_fail(err, "token id %d is outside the model's vocabulary of %zu", tokens[i],
+                           s->config->vocab);
     return true;
 }
 
-bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored, qf_error *err) {
+bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
+                     qf_error *err) {
     if (!check_feed(session, tokens, count, scored, err)) return false;
     size_t before = session->length, vocab = session->config->vocab, first_scored = count - scored;
     for (size_t start = 0; start < count; start += session->batch) {
         size_t end = qf_min(start + session->batch, count), from = qf_max(start, first_scored);
         if (from < end) {
-            run_batch(session, tokens + start, end - start, logits + (from - first_scored) * vocab, end - from);
+            run_batch(session, tokens + start, end - start, logits + (from - first_scored) * vocab,
+                      end - from);
         } else {
             run_batch(session, tokens + start, end - start, NULL, 0);
         }
     }
     if (are_finite(logits, scored * vocab)) return true;
     session->length = before;
-    return qf_fail(err, "the model computed NaN or infinity within its first %zu tokens; its weights may be damaged", before + count);
+    return qf_fail(
+        err, "the model computed NaN or infinity within its first %zu tokens; its weights may be damaged",
+        before + count);
 }

@@ -10,7 +10,9 @@ struct qr_model {
 qr_model *qr_model_open(const char *path, qf_error *err) {
     qr_model *model = qf_alloc(1, sizeof *model, err);
     if (!model) return NULL;
-    if (qf_store_open(&model->store, path, err) && qf_model_bind(&model->bound, &model->store, err) == QF_BOUND) return model;
+    if (qf_store_open(&model->store, path, err) &&
+        qf_model_bind(&model->bound, &model->store, err) == QF_BOUND)
+        return model;
     qr_model_close(model);
     return NULL;
 }

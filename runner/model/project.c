@@ -28,7 +28,8 @@ static void add_operand(job *j, const qf_module *module) {
     *added = (operand){
         .module = module,
         .matmul = s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations),
-        .input = {j->norm ? s->normed : p->input, p->tokens, w->cols, block, block, s->rounded[j->operand_count]},
+        .input = {j->norm ? s->normed : p->input, p->tokens, w->cols, block, block,
+                  s->rounded[j->operand_count]},
     };
     added->rounds = added->matmul.round != NULL;
     for (const operand *earlier = j->operands; earlier < added; earlier++) {
@@ -43,8 +44,9 @@ static void add_operand(job *j, const qf_module *module) {
 static void plan_tasks(job *j) {
     const qf_tensor *first = &j->operands[0].module->tensor;
     size_t rows_in_budget = (size_t)TASK_BYTES * 8 / (first->cols * first->encoding->bits);
-    j->task_rows = j->projection->tokens > FEW_TOKENS ? QR_BATCH_TASK_ROWS
-                                                      : qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(rows_in_budget, 1), QF_TILE_ROWS));
+    j->task_rows = j->projection->tokens > FEW_TOKENS
+                       ? QR_BATCH_TASK_ROWS
+                       : qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(rows_in_budget, 1), QF_TILE_ROWS));
     for (size_t i = 0; i < (j->projection->finish == QR_STORE ? j->operand_count : 1); i++) {
         operand *o = &j->operands[i];
         o->first_task = j->task_count;
@@ -61,7 +63,8 @@ static void prepare_token(void *context, size_t token, size_t worker) {
     if (j->norm) {
         size_t cols = j->norm->tensor.cols;
         float *normed = s->normed + token * cols;
-        s->kernels->normalize(normed, j->projection->input + token * cols, s->vectors[0], cols, s->config->norm_epsilon, s->config->layer_norm);
+        s->kernels->normalize(normed, j->projection->input + token * cols, s->vectors[0], cols,
+                              s->config->norm_epsilon, s->config->layer_norm);
         if (j->norm->bias) s->kernels->add_scaled(normed, s->vectors[1], 1, cols);
     }
     for (const operand *o = j->operands; o < j->operands + j->operand_count; o++)
@@ -69,14 +72,17 @@ static void prepare_token(void *context, size_t token, size_t worker) {
 }
 
 /* Computes the task's rows of one matrix, bias included, and returns how many there were. */
-static size_t multiply(const job *j, const operand *o, size_t first, float *out, size_t stride, const qr_worker *worker) {
+static size_t multiply(const job *j, const operand *o, size_t first, float *out, size_t stride,
+                       const qr_worker *worker) {
     const qf_module *module = o->module;
     size_t rows = qf_min(j->task_rows, module->tensor.rows - first);
-    o->matmul.multiply(&(qr_product){&module->tensor, &o->input, first, first + rows, out, stride, worker->scratch});
+    o->matmul.multiply(
+        &(qr_product){&module->tensor, &o->input, first, first + rows, out, stride, worker->scratch});
     if (!module->bias) return rows;
     float bias[QR_MOST_TASK_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);
-    for (size_t token = 0; token < o->input.tokens; token++) j->session->kernels->add_scaled(out + token * stride, bias, 1, rows);
+    for (size_t token = 0; token < o->input.tokens; token++)
+        j->session->kernels->add_scaled(out + token * stride, bias, 1, rows);
     return rows;
 }
 
@@ -85,7 +91,8 @@ static void store_rows(void *context, size_t task, size_t worker) {
     const operand *o = &j->operands[j->operand_count - 1];
     while (task < o->first_task) o--;
     size_t first = (task - o->first_task) * j->task_rows;
-    multiply(j, o, first, j->projection->output + o->first_output + first, j->width, &j->session->workers[worker]);
+    multiply(j, o, first, j->projection->output + o->first_output + first, j->width,
+             &j->session->workers[worker]);
 }
 
 static void combine_rows(void *context, size_t task, size_t worker_index) {
@@ -93,7 +100,8 @@ static void combine_rows(void *context, size_t task, size_t worker_index) {
     const qr_session *s = j->session;
     const qr_worker *worker = &s->workers[worker_index];
     size_t first = task * j->task_rows, rows = 0;
-    for (size_t i = 0; i < j->operand_count; i++) rows = multiply(j, &j->operands[i], first, worker->products[i], j->task_rows, worker);
+    for (size_t i = 0; i < j->operand_count; i++)
+        rows = multiply(j, &j->operands[i], first, worker->products[i], j->task_rows, worker);
     for (size_t token = 0; token < j->projection->tokens; token++) {
         float *out = j->projection->output + token * j->width + first;
         const float *result = worker->products[0] + token * j->task_rows;
@@ -111,7 +119,9 @@ static bool is_present(const qf_module *module) {
 }
 
 void qr_project(qr_session *session, const qr_projection *projection) {
-    job j = {.session = session, .projection = projection, .norm = is_present(projection->norm) ? projection->norm : NULL};
+    job j = {.session = session,
+             .projection = projection,
+             .norm = is_present(projection->norm) ? projection->norm : NULL};
     for (size_t i = 0; i < QF_COUNT(projection->matrices); i++)
         if (is_present(projection->matrices[i])) add_operand(&j, projection->matrices[i]);
     if (!j.operand_count) return;

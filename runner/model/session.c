@@ -24,7 +24,8 @@ static void *take(arena *a, size_t count, size_t size) {
 static qr_worker lay_out_worker(const qr_session *s, arena *a, size_t widest) {
     qr_worker worker;
     worker.scratch = take(a, qr_scratch_bytes(widest), 1);
-    for (size_t i = 0; i < QF_COUNT(worker.products); i++) worker.products[i] = take(a, s->batch * QR_MOST_TASK_ROWS, sizeof(float));
+    for (size_t i = 0; i < QF_COUNT(worker.products); i++)
+        worker.products[i] = take(a, s->batch * QR_MOST_TASK_ROWS, sizeof(float));
     worker.queries = take(a, QR_ATTENTION_ROWS * qr_kv_width(s->config->head_dim), sizeof(float));
     worker.attended = take(a, 1, qr_attended_bytes(s->config));
     return worker;
@@ -32,7 +33,8 @@ static qr_worker lay_out_worker(const qr_session *s, arena *a, size_t widest) {
 
 static void lay_out(qr_session *s, arena *a) {
     const qf_config *c = s->config;
-    size_t widest = qf_max(qf_max(c->hidden, c->inner), c->heads * c->head_dim), workers = qr_pool_size(s->pool);
+    size_t widest = qf_max(qf_max(c->hidden, c->inner), c->heads * c->head_dim),
+           workers = qr_pool_size(s->pool);
     s->workers = take(a, workers, sizeof(qr_worker));
     for (size_t i = 0; i < workers; i++) {
         qr_worker worker = lay_out_worker(s, a, widest);
@@ -46,7 +48,8 @@ static void lay_out(qr_session *s, arena *a) {
     s->mixed = take(a, s->batch * c->heads * c->head_dim, sizeof(float));
     s->inner = take(a, s->batch * c->inner, sizeof(float));
     for (size_t i = 0; i < QF_COUNT(s->vectors); i++) s->vectors[i] = take(a, widest, sizeof(float));
-    for (size_t i = 0; i < QF_COUNT(s->rounded); i++) s->rounded[i] = take(a, qr_rounded_bytes(s->batch, widest), 1);
+    for (size_t i = 0; i < QF_COUNT(s->rounded); i++)
+        s->rounded[i] = take(a, qr_rounded_bytes(s->batch, widest), 1);
     s->splits = take(a, QR_SPLIT_TASKS, qr_attended_bytes(c));
     s->cache = take(a, c->layers * c->kv_heads, qr_cache_head_bytes(s));
 }
@@ -54,7 +57,8 @@ static void lay_out(qr_session *s, arena *a) {
 static bool map_memory(qr_session *s, qf_error *err) {
     arena sizing = {0};
     lay_out(s, &sizing);
-    void *memory = mmap(NULL, sizing.used, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *memory =
+        mmap(NULL, sizing.used, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED)
         return qf_fail(err, "cannot reserve %.0f MB for a context of %zu tokens (%s); ask for a shorter one",
                        1e-6 * (double)sizing.used, s->options.context, strerror(errno));
@@ -70,14 +74,16 @@ static bool set_up(qr_session *s, qf_error *err) {
     const qf_config *c = s->config;
     if (!s->options.context) s->options.context = c->context;
     if (s->options.context > c->context)
-        return qf_fail(err, "a context of %zu tokens is more than the model's %zu", s->options.context, c->context);
+        return qf_fail(err, "a context of %zu tokens is more than the model's %zu", s->options.context,
+                       c->context);
     s->batch = qf_min(s->options.context, QR_MAX_BATCH);
     s->level = qr_find_level(s->options.isa, err);
     if (!s->level) return false;
     s->kernels = s->level->kernels;
     s->pool = qr_pool_new(s->options.threads, err);
     if (!s->pool || !map_memory(s, err)) return false;
-    for (size_t i = 0; c->rope.theta > 0 && i < c->head_dim / 2; i++) s->frequencies[i] = qf_rope_frequency(&c->rope, i, c->head_dim);
+    for (size_t i = 0; c->rope.theta > 0 && i < c->head_dim / 2; i++)
+        s->frequencies[i] = qf_rope_frequency(&c->rope, i, c->head_dim);
     return true;
 }
 

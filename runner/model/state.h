@@ -8,7 +8,7 @@
 enum {
     QR_MOST_TASK_ROWS = 256, /* of a matrix, when there are few tokens */
     QR_BATCH_TASK_ROWS = 64, /* likewise, when there are many */
-    QR_SPLIT_TASKS = 64,    /* attention tasks whose results can wait to be joined */
+    QR_SPLIT_TASKS = 64,     /* attention tasks whose results can wait to be joined */
 };
 
 /* Memory of one worker. */

@@ -18,8 +18,8 @@ QF_INLINE vf load_line(const uint8_t *line, size_t first, qr_kv_type type) {
     return vf_from_vi((vi)((vu)vi_load_i8(line + first % 16) << (first < 16 ? 28 : 24)) >> 28);
 }
 
-/* For each row, 32 sums of lines: out[row] (+)= sum over squares and their lines k of factors[row][k] * line k.
- * Keys are summed over a page's dimensions, giving scores; values over pages, giving a mix. */
+/* For each row, 32 sums of lines: out[row] (+)= sum over squares and their lines k of factors[row][k] * line
+ * k. Keys are summed over a page's dimensions, giving scores; values over pages, giving a mix. */
 typedef struct {
     float *out;
     const float *factors;
@@ -31,27 +31,29 @@ typedef struct {
 
 typedef vf line_totals[QR_ATTENTION_ROWS][LINE_VECTORS];
 
-QF_INLINE void add_square(line_totals totals, const line_sums *s, size_t index, size_t first, size_t rows, qr_kv_type type, qr_kv_half half) {
+QF_INLINE void add_square(line_totals totals, const line_sums *s, size_t index, size_t first, size_t rows,
+                          qr_kv_type type, qr_kv_half half) {
     const uint8_t *square = s->squares + index * s->square_stride;
     const uint8_t *scale_line = square + QR_KV_SIDE * qr_kv_line_bytes(type);
     const float *factors = s->factors + index * QR_KV_SIDE;
     float scales[QR_KV_SIDE];
     if (qr_kv_is_integer(type)) {
         prefetch(scale_line, s->ahead);
-        EACH(i, QR_KV_SIDE / LANES) vf_store(scales + i * LANES, vf_load_f16(scale_line + 2 * i * LANES));
+        EACH (i, QR_KV_SIDE / LANES) vf_store(scales + i * LANES, vf_load_f16(scale_line + 2 * i * LANES));
     }
 #pragma GCC unroll 1
     for (size_t k = 0; k < QR_KV_SIDE; k++) {
         const uint8_t *line = square + k * qr_kv_line_bytes(type);
         prefetch(line, s->ahead);
         vf elements[LINE_VECTORS];
-        EACH(v, LINE_VECTORS) {
+        EACH (v, LINE_VECTORS) {
             elements[v] = load_line(line, first + v * LANES, type);
-            if (qr_kv_is_integer(type)) elements[v] *= half == QR_KEYS ? vf_load(scales + first + v * LANES) : vf_splat(scales[k]);
+            if (qr_kv_is_integer(type))
+                elements[v] *= half == QR_KEYS ? vf_load(scales + first + v * LANES) : vf_splat(scales[k]);
         }
-        EACH(row, rows) {
+        EACH (row, rows) {
             vf factor = vf_splat(factors[row * s->factor_stride + k]);
-            EACH(v, LINE_VECTORS) totals[row][v] = vf_fma(elements[v], factor, totals[row][v]);
+            EACH (v, LINE_VECTORS) totals[row][v] = vf_fma(elements[v], factor, totals[row][v]);
         }
     }
 }
@@ -60,10 +62,14 @@ QF_INLINE void sum_lines_of(const line_sums *s, size_t rows, qr_kv_type type, qr
 #pragma GCC unroll 1
     for (size_t first = 0; first < QR_KV_SIDE; first += LINE_VECTORS * LANES) {
         line_totals totals;
-        EACH(row, rows) EACH(v, LINE_VECTORS)
-        totals[row][v] = half == QR_KEYS ? (vf){0} : vf_load(s->out + row * s->out_stride + first + v * LANES);
-        for (size_t index = 0; index < s->square_count; index++) add_square(totals, s, index, first, rows, type, half);
-        EACH(row, rows) EACH(v, LINE_VECTORS) vf_store(s->out + row * s->out_stride + first + v * LANES, totals[row][v]);
+        EACH (row, rows)
+            EACH (v, LINE_VECTORS)
+                totals[row][v] =
+                    half == QR_KEYS ? (vf){0} : vf_load(s->out + row * s->out_stride + first + v * LANES);
+        for (size_t index = 0; index < s->square_count; index++)
+            add_square(totals, s, index, first, rows, type, half);
+        EACH (row, rows)
+            EACH (v, LINE_VECTORS) vf_store(s->out + row * s->out_stride + first + v * LANES, totals[row][v]);
     }
 }
 
@@ -94,25 +100,41 @@ QF_INLINE void sum_lines(const line_sums *s, size_t rows, qr_kv_type type, qr_kv
 
 /* While a page's keys are read, its values are fetched; while values are read, the next stretch's keys. */
 static void score_stretch(float scores[][STRETCH], const qr_attention *a, size_t start, size_t count) {
-    size_t width = qr_kv_width(a->cache.head_dim), square_bytes = qr_kv_square_bytes(a->cache.type), squares = width / QR_KV_SIDE;
+    size_t width = qr_kv_width(a->cache.head_dim), square_bytes = qr_kv_square_bytes(a->cache.type),
+           squares = width / QR_KV_SIDE;
     for (size_t at = 0; at < count; at += QR_KV_SIDE) {
-        line_sums s = {&scores[0][at], a->queries, STRETCH, width, qr_kv_square(&a->cache, QR_KEYS, start + at, 0),
-                       square_bytes, squares, squares * square_bytes};
+        line_sums s = {&scores[0][at],
+                       a->queries,
+                       STRETCH,
+                       width,
+                       qr_kv_square(&a->cache, QR_KEYS, start + at, 0),
+                       square_bytes,
+                       squares,
+                       squares * square_bytes};
         sum_lines(&s, a->rows, a->cache.type, QR_KEYS);
     }
 }
 
-static void mix_stretch(float *mix, float weights[][STRETCH], const qr_attention *a, size_t start, size_t count) {
-    size_t width = qr_kv_width(a->cache.head_dim), page_bytes = qr_kv_page_bytes(a->cache.type, a->cache.head_dim);
+static void mix_stretch(float *mix, float weights[][STRETCH], const qr_attention *a, size_t start,
+                        size_t count) {
+    size_t width = qr_kv_width(a->cache.head_dim),
+           page_bytes = qr_kv_page_bytes(a->cache.type, a->cache.head_dim);
     for (size_t dim = 0; dim < width; dim += QR_KV_SIDE) {
-        line_sums s = {mix + dim, weights[0], width, STRETCH, qr_kv_square(&a->cache, QR_VALUES, start, dim),
-                       page_bytes, count / QR_KV_SIDE, STRETCH / QR_KV_SIDE * page_bytes - page_bytes / 2};
+        line_sums s = {mix + dim,
+                       weights[0],
+                       width,
+                       STRETCH,
+                       qr_kv_square(&a->cache, QR_VALUES, start, dim),
+                       page_bytes,
+                       count / QR_KV_SIDE,
+                       STRETCH / QR_KV_SIDE * page_bytes - page_bytes / 2};
         sum_lines(&s, a->rows, a->cache.type, QR_VALUES);
     }
 }
 
 /* Turns a row's scores into weights under its new peak, and fades what it has gathered so far. */
-static void weigh_row(float *scores, const qr_attention *a, qr_attended *result, size_t row, size_t start, size_t count) {
+static void weigh_row(float *scores, const qr_attention *a, qr_attended *result, size_t row, size_t start,
+                      size_t count) {
     size_t width = qr_kv_width(a->cache.head_dim);
     vf peaks = vf_splat(result->peak[row]);
     for (size_t i = 0; i < count; i += LANES) {

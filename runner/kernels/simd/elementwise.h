@@ -16,7 +16,7 @@ QF_INLINE vf vf_exp(vf x) {
     vf rest = vf_fma(vf_from_vi(power), vf_splat(-ln2_high), bounded);
     rest = vf_fma(vf_from_vi(power), vf_splat(-ln2_low), rest);
     vf series = vf_splat(1.0F / 720);
-    EACH(i, QF_COUNT(taylor)) series = vf_fma(series, rest, vf_splat(taylor[i]));
+    EACH (i, QF_COUNT(taylor)) series = vf_fma(series, rest, vf_splat(taylor[i]));
     return series * (vf)(((vu)power + 127) << 23 & ~(vu)(x < -80));
 }
 
@@ -28,7 +28,7 @@ QF_INLINE vf times_sigmoid(vf x, vf of) {
 QF_INLINE vf gelu_erf(vf x) {
     static const float terms[] = {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F, 0};
     vf z = vf_max(-x, x) * (float)M_SQRT1_2, t = 1 / (1 + 0.3275911F * z), series = vf_splat(1.061405429F);
-    EACH(i, QF_COUNT(terms)) series = vf_fma(series, t, vf_splat(terms[i]));
+    EACH (i, QF_COUNT(terms)) series = vf_fma(series, t, vf_splat(terms[i]));
     vf tail = 0.5F * series * vf_exp(-z * z);
     return x * vf_select(x < 0, tail, 1 - tail);
 }
@@ -55,7 +55,8 @@ QF_INLINE vf keep_first(vf v, size_t count) {
     return count >= LANES ? v : (vf)((vi)v & (vi_lane_numbers() < (int32_t)count));
 }
 
-static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon, bool center) {
+static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon,
+                      bool center) {
     vf sum = {0}, squares = {0};
     for (size_t i = 0; center && i < count; i += LANES) sum += vf_load_some(x + i, count - i);
     float mean = vf_sum(sum) / (float)count;
@@ -82,7 +83,8 @@ static void rotate(float *x, const float *cosines, const float *sines, size_t pa
 
 static void add_scaled(float *y, const float *x, float factor, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
-        vf_store_some(y + i, vf_load_some(y + i, count - i) + vf_load_some(x + i, count - i) * factor, count - i);
+        vf_store_some(y + i, vf_load_some(y + i, count - i) + vf_load_some(x + i, count - i) * factor,
+                      count - i);
 }
 
 static float exponentiate(float *x, float peak, size_t count) {

@@ -24,19 +24,21 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
     };
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
     qr_matmul matmul = own[weights->encoding->id];
-    if (!matmul.multiply || weights->transposed || (exact && matmul.round)) return (qr_matmul){NULL, multiply_decoded};
+    if (!matmul.multiply || weights->transposed || (exact && matmul.round))
+        return (qr_matmul){NULL, multiply_decoded};
     return matmul;
 }
 
 uint32_t LEVEL(qr_read_memory)(const void *data, size_t size) {
     vu sum = {0};
     for (size_t at = 0; at < size; at += 256) {
-        EACH(line, 4) prefetch(data, at + 64 * line + PREFETCH_BYTES);
-        EACH(i, 256 / VECTOR_BYTES) sum += vu_load((const uint8_t *)data + at + i * VECTOR_BYTES);
+        EACH (line, 4) prefetch(data, at + 64 * line + PREFETCH_BYTES);
+        EACH (i, 256 / VECTOR_BYTES) sum += vu_load((const uint8_t *)data + at + i * VECTOR_BYTES);
     }
     uint32_t total = 0;
-    EACH(lane, LANES) total += sum[lane];
+    EACH (lane, LANES) total += sum[lane];
     return total;
 }
 
-const qr_kernels LEVEL(qr_kernels) = {choose_matmul, normalize, activate, rotate, add_scaled, exponentiate, attend};
+const qr_kernels LEVEL(qr_kernels) = {choose_matmul, normalize,    activate, rotate,
+                                      add_scaled,    exponentiate, attend};

@@ -25,24 +25,26 @@ QF_INLINE vf load_weights(const uint8_t *at, size_t count, qf_encoding_id type) 
     return type == QF_F32 ? vf_load(at) : type == QF_F16 ? vf_load_f16(at) : vf_load_bf16(at);
 }
 
-QF_INLINE void add_float_columns(float_tile *tile, size_t col, size_t count, size_t tokens, qf_encoding_id type) {
+QF_INLINE void add_float_columns(float_tile *tile, size_t col, size_t count, size_t tokens,
+                                 qf_encoding_id type) {
     vf weights[FLOAT_ROWS];
-    EACH(r, FLOAT_ROWS) weights[r] = load_weights(tile->rows[r] + col * float_size(type), count, type);
-    EACH(t, tokens) {
+    EACH (r, FLOAT_ROWS) weights[r] = load_weights(tile->rows[r] + col * float_size(type), count, type);
+    EACH (t, tokens) {
         vf x = vf_load_some(tile->x[t] + col, count);
-        EACH(r, FLOAT_ROWS) tile->sums[t][r] = vf_fma(weights[r], x, tile->sums[t][r]);
+        EACH (r, FLOAT_ROWS) tile->sums[t][r] = vf_fma(weights[r], x, tile->sums[t][r]);
     }
 }
 
 /* `matrix` starts at row p->first. A tile that overhangs repeats the last row or token. */
-QF_INLINE void multiply_float_tile(const qr_product *p, const uint8_t *matrix, size_t row, size_t token, size_t tokens, qf_encoding_id type) {
+QF_INLINE void multiply_float_tile(const qr_product *p, const uint8_t *matrix, size_t row, size_t token,
+                                   size_t tokens, qf_encoding_id type) {
     size_t cols = p->input->cols, row_bytes = cols * float_size(type);
     size_t last_row = p->end - p->first - 1, last_token = p->input->tokens - 1;
     float_tile tile;
-    EACH(r, FLOAT_ROWS) tile.rows[r] = matrix + qf_min(row + r, last_row) * row_bytes;
-    EACH(t, tokens) {
+    EACH (r, FLOAT_ROWS) tile.rows[r] = matrix + qf_min(row + r, last_row) * row_bytes;
+    EACH (t, tokens) {
         tile.x[t] = p->input->values + qf_min(token + t, last_token) * cols;
-        EACH(r, FLOAT_ROWS) tile.sums[t][r] = (vf){0};
+        EACH (r, FLOAT_ROWS) tile.sums[t][r] = (vf){0};
     }
     size_t col = 0;
     for (; col + LANES <= cols; col += LANES) {
@@ -52,9 +54,9 @@ QF_INLINE void multiply_float_tile(const qr_product *p, const uint8_t *matrix, s
         add_float_columns(&tile, col, LANES, tokens, type);
     }
     if (col < cols) add_float_columns(&tile, col, cols - col, tokens, type);
-    EACH(t, tokens) {
+    EACH (t, tokens) {
         float *out = p->out + qf_min(token + t, last_token) * p->stride;
-        EACH(r, FLOAT_ROWS) out[qf_min(row + r, last_row)] = vf_sum(tile.sums[t][r]);
+        EACH (r, FLOAT_ROWS) out[qf_min(row + r, last_row)] = vf_sum(tile.sums[t][r]);
     }
 }
 
@@ -73,7 +75,8 @@ QF_INLINE void multiply_floats(const qr_product *p, const uint8_t *matrix, qf_en
 }
 
 static const uint8_t *first_row(const qr_product *p) {
-    return p->weights->part[QF_PART_VALUES] + p->first * p->weights->cols * float_size(p->weights->encoding->id);
+    return p->weights->part[QF_PART_VALUES] +
+           p->first * p->weights->cols * float_size(p->weights->encoding->id);
 }
 
 static void multiply_f32_at(const qr_product *p, const void *matrix) {

@@ -28,21 +28,24 @@ QF_INLINE void sum_signed(float results[][SIGNED_ROWS], const signed_rows *w, co
         vf sums[SIGNED_TOKENS][SIGNED_ROWS] = {{{0}}};
         for (size_t col = group * w->group_cols; col < end; col += LANES) {
             vf values[SIGNED_TOKENS];
-            EACH(t, tokens) values[t] = vf_load_some(x + t * w->cols + col, end - col);
-            EACH(r, SIGNED_ROWS) {
+            EACH (t, tokens) values[t] = vf_load_some(x + t * w->cols + col, end - col);
+            EACH (r, SIGNED_ROWS) {
                 unsigned plus = plane_bits(w->pos[r], col), minus = plane_bits(w->neg[r], col);
-                EACH(t, tokens) sums[t][r] = vf_add_signed(sums[t][r], values[t], plus, minus);
+                EACH (t, tokens) sums[t][r] = vf_add_signed(sums[t][r], values[t], plus, minus);
             }
         }
-        EACH(t, tokens) EACH(r, SIGNED_ROWS) totals[t][r] += sums[t][r] * w->scales[r * w->groups + group];
+        EACH (t, tokens)
+            EACH (r, SIGNED_ROWS) totals[t][r] += sums[t][r] * w->scales[r * w->groups + group];
     }
-    EACH(t, tokens) EACH(r, SIGNED_ROWS) results[t][r] = vf_sum(totals[t][r]);
+    EACH (t, tokens)
+        EACH (r, SIGNED_ROWS) results[t][r] = vf_sum(totals[t][r]);
 }
 
 static signed_rows view_signed_rows(const qr_product *p, size_t first) {
     const qf_tensor *w = p->weights;
     float *scales = p->scratch;
-    signed_rows rows = {.scales = scales, .cols = w->cols, .groups = qf_row_groups(w), .group_cols = qf_group_cols(w)};
+    signed_rows rows = {
+        .scales = scales, .cols = w->cols, .groups = qf_row_groups(w), .group_cols = qf_group_cols(w)};
     for (size_t r = 0; r < SIGNED_ROWS; r++) {
         size_t row = qf_min(first + r, p->end - 1);
         rows.pos[r] = w->part[QF_PART_POS] + row * qf_plane_row_bytes(w->cols);
@@ -65,7 +68,8 @@ static void multiply_ternary_exact(const qr_product *p) {
                 sum_signed(results, &rows, x, SIGNED_TOKENS);
             }
             for (size_t t = 0; t < tokens; t++)
-                memcpy(p->out + (token + t) * p->stride + row - p->first, results[t], qf_min(SIGNED_ROWS, p->end - row) * sizeof(float));
+                memcpy(p->out + (token + t) * p->stride + row - p->first, results[t],
+                       qf_min(SIGNED_ROWS, p->end - row) * sizeof(float));
         }
     }
 }

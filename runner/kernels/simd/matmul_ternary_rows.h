@@ -39,7 +39,7 @@ static void round_to_chunks(const qr_input *input, size_t token) {
             chunk->scales[lane] = r.scale;
         }
         for (size_t byte = 0; byte < VECTOR_BYTES; byte++)
-            EACH(bit, 8) ((int8_t *)chunk->by_bit[bit])[byte] = codes[byte][bit];
+            EACH (bit, 8) ((int8_t *)chunk->by_bit[bit])[byte] = codes[byte][bit];
     }
 }
 
@@ -49,11 +49,12 @@ QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
     vu zero = ~(pos ^ neg), plus = pos & ~neg;
     vu codes[2] = {(zero & even) | ((plus + plus) & ~even), (zero >> 1 & even) | (plus & ~even)};
     vi start = (vi)vu_load(x->minus_sums), ones = dot_begin(start), fours = {0};
-    EACH(odd, 2) EACH(nibble, 2) {
-        vu pair = codes[odd] >> 4 * nibble;
-        ones = dot_add(ones, pair & low_code, vu_load(x->by_bit[4 * nibble + odd]));
-        fours = dot_add(fours, pair & low_code << 2, vu_load(x->by_bit[4 * nibble + 2 + odd]));
-    }
+    EACH (odd, 2)
+        EACH (nibble, 2) {
+            vu pair = codes[odd] >> 4 * nibble;
+            ones = dot_add(ones, pair & low_code, vu_load(x->by_bit[4 * nibble + odd]));
+            fours = dot_add(fours, pair & low_code << 2, vu_load(x->by_bit[4 * nibble + 2 + odd]));
+        }
     return dot_end(ones, start) + (dot_widen(fours) >> 2);
 }
 
@@ -88,15 +89,17 @@ typedef struct {
 
 QF_INLINE void add_chunk(row_set *set, size_t chunk, size_t bytes, const chunk_input *x, bool grouped) {
     const uint8_t *pos = set->w->part[QF_PART_POS], *neg = set->w->part[QF_PART_NEG];
-    EACH(r, CHUNK_ROWS) {
+    EACH (r, CHUNK_ROWS) {
         size_t at = set->rows[r] * set->row_bytes + chunk * VECTOR_BYTES;
-        size_t ahead = (set->rows[0] + CHUNK_ROWS) * set->row_bytes + (chunk * CHUNK_ROWS + r) * VECTOR_BYTES + PREFETCH_BYTES / 2;
+        size_t ahead = (set->rows[0] + CHUNK_ROWS) * set->row_bytes +
+                       (chunk * CHUNK_ROWS + r) * VECTOR_BYTES + PREFETCH_BYTES / 2;
         if (r * VECTOR_BYTES % 64 == 0) {
             prefetch(pos, ahead);
             prefetch(neg, ahead);
         }
-        vi dot = bytes == VECTOR_BYTES ? dot_chunk(vu_load(pos + at), vu_load(neg + at), x)
-                                       : dot_chunk(vu_load_part(pos + at, bytes), vu_load_part(neg + at, bytes), x);
+        vi dot = bytes == VECTOR_BYTES
+                     ? dot_chunk(vu_load(pos + at), vu_load(neg + at), x)
+                     : dot_chunk(vu_load_part(pos + at, bytes), vu_load_part(neg + at, bytes), x);
         vf scales = vf_load(x->scales);
         if (grouped) scales *= chunk_scales(set->w, set->rows[r], chunk, set->groups, set->lanes_shift);
         set->sums[r] = vf_fma(vf_from_vi(dot), scales, set->sums[r]);
@@ -105,17 +108,24 @@ QF_INLINE void add_chunk(row_set *set, size_t chunk, size_t bytes, const chunk_i
 
 QF_INLINE void multiply_row_sets(const qr_product *p, bool grouped) {
     const qf_tensor *w = p->weights;
-    row_set set = {w, qf_plane_row_bytes(w->cols), qf_row_groups(w), (unsigned)__builtin_ctzl(p->input->block / 32), {0}, {{0}}};
+    row_set set = {w,
+                   qf_plane_row_bytes(w->cols),
+                   qf_row_groups(w),
+                   (unsigned)__builtin_ctzl(p->input->block / 32),
+                   {0},
+                   {{0}}};
     size_t whole = set.row_bytes / VECTOR_BYTES, rest = set.row_bytes % VECTOR_BYTES;
     for (size_t row = p->first; row < p->end; row += CHUNK_ROWS) {
-        EACH(r, CHUNK_ROWS) set.rows[r] = qf_min(row + r, p->end - 1);
+        EACH (r, CHUNK_ROWS) set.rows[r] = qf_min(row + r, p->end - 1);
         for (size_t token = 0; token < p->input->tokens; token++) {
             const chunk_input *x = chunks_of(p->input, token);
-            EACH(r, CHUNK_ROWS) set.sums[r] = (vf){0};
-            for (size_t chunk = 0; chunk < whole; chunk++) add_chunk(&set, chunk, VECTOR_BYTES, x + chunk, grouped);
+            EACH (r, CHUNK_ROWS) set.sums[r] = (vf){0};
+            for (size_t chunk = 0; chunk < whole; chunk++)
+                add_chunk(&set, chunk, VECTOR_BYTES, x + chunk, grouped);
             if (rest) add_chunk(&set, whole, rest, x + whole, grouped);
-            EACH(r, CHUNK_ROWS)
-            p->out[token * p->stride + set.rows[r] - p->first] = vf_sum(set.sums[r]) * row_factor(w, set.rows[r], grouped);
+            EACH (r, CHUNK_ROWS)
+                p->out[token * p->stride + set.rows[r] - p->first] =
+                    vf_sum(set.sums[r]) * row_factor(w, set.rows[r], grouped);
         }
     }
 }

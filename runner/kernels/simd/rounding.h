@@ -9,7 +9,7 @@
 typedef struct {
     const float *x;
     size_t cols, span;
-    size_t span_end;      /* where the scale below stops holding */
+    size_t span_end; /* where the scale below stops holding */
     float scale, inverse;
 } rounder;
 

@@ -68,7 +68,8 @@ enum { PREFETCH_BYTES = 4096 };
 
 /* Asks for memory that will be read soon. Any address will do. */
 QF_INLINE void prefetch(const void *base, size_t offset) {
-    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2); // NOLINT(performance-no-int-to-ptr): may be past the object
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may be past the object
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
 /* These touch only the first `size` bytes, at most a vector's; the rest loads as zero. */

@@ -12,29 +12,53 @@ QF_INLINE __mmask64 first_bytes(size_t size) {
     return size >= 64 ? UINT64_MAX : (UINT64_C(1) << size) - 1;
 }
 
-QF_INLINE vu vu_load_part(const void *at, size_t size) { return (vu)_mm512_maskz_loadu_epi8(first_bytes(size), at); }
+QF_INLINE vu vu_load_part(const void *at, size_t size) {
+    return (vu)_mm512_maskz_loadu_epi8(first_bytes(size), at);
+}
 
-QF_INLINE void vu_store_part(void *at, vu v, size_t size) { _mm512_mask_storeu_epi8(at, first_bytes(size), (__m512i)v); }
+QF_INLINE void vu_store_part(void *at, vu v, size_t size) {
+    _mm512_mask_storeu_epi8(at, first_bytes(size), (__m512i)v);
+}
 
-QF_INLINE vf vf_load_f16(const void *at) { return _mm512_cvtph_ps(_mm256_loadu_si256(at)); }
+QF_INLINE vf vf_load_f16(const void *at) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(at));
+}
 
-QF_INLINE vf vf_load_bf16(const void *at) { return (vf)((vu)_mm512_cvtepu16_epi32(_mm256_loadu_si256(at)) << 16); }
+QF_INLINE vf vf_load_bf16(const void *at) {
+    return (vf)((vu)_mm512_cvtepu16_epi32(_mm256_loadu_si256(at)) << 16);
+}
 
-QF_INLINE vi vi_load_i8(const void *at) { return (vi)_mm512_cvtepi8_epi32(_mm_loadu_si128(at)); }
+QF_INLINE vi vi_load_i8(const void *at) {
+    return (vi)_mm512_cvtepi8_epi32(_mm_loadu_si128(at));
+}
 
-QF_INLINE void vi_store_i8(int8_t *at, vi v) { _mm_storeu_si128((void *)at, _mm512_cvtepi32_epi8((__m512i)v)); }
+QF_INLINE void vi_store_i8(int8_t *at, vi v) {
+    _mm_storeu_si128((void *)at, _mm512_cvtepi32_epi8((__m512i)v));
+}
 
-QF_INLINE vf vf_fma(vf a, vf b, vf addend) { return _mm512_fmadd_ps(a, b, addend); }
+QF_INLINE vf vf_fma(vf a, vf b, vf addend) {
+    return _mm512_fmadd_ps(a, b, addend);
+}
 
-QF_INLINE vf vf_max(vf a, vf b) { return _mm512_max_ps(a, b); }
+QF_INLINE vf vf_max(vf a, vf b) {
+    return _mm512_max_ps(a, b);
+}
 
-QF_INLINE vf vf_min(vf a, vf b) { return _mm512_min_ps(a, b); }
+QF_INLINE vf vf_min(vf a, vf b) {
+    return _mm512_min_ps(a, b);
+}
 
-QF_INLINE vi vi_max(vi a, vi b) { return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+QF_INLINE vi vi_max(vi a, vi b) {
+    return (vi)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
 
-QF_INLINE vi vi_round(vf v) { return (vi)_mm512_cvtps_epi32(v); }
+QF_INLINE vi vi_round(vf v) {
+    return (vi)_mm512_cvtps_epi32(v);
+}
 
-QF_INLINE vf vf_permute(vf v, vi lanes) { return _mm512_permutexvar_ps((__m512i)lanes, v); }
+QF_INLINE vf vf_permute(vf v, vi lanes) {
+    return _mm512_permutexvar_ps((__m512i)lanes, v);
+}
 
 QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     /* A lane in both masks is left alone: adding a large x and taking it off would round the sum away. */
@@ -42,12 +66,20 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return _mm512_mask_sub_ps(sum, _kandn_mask16((__mmask16)plus, (__mmask16)minus), sum, x);
 }
 
-QF_INLINE float vf_sum(vf v) { return _mm512_reduce_add_ps(v); }
+QF_INLINE float vf_sum(vf v) {
+    return _mm512_reduce_add_ps(v);
+}
 
-QF_INLINE float vf_largest(vf v) { return _mm512_reduce_max_ps(v); }
+QF_INLINE float vf_largest(vf v) {
+    return _mm512_reduce_max_ps(v);
+}
 
-QF_INLINE int32_t vi_sum(vi v) { return _mm512_reduce_add_epi32((__m512i)v); }
+QF_INLINE int32_t vi_sum(vi v) {
+    return _mm512_reduce_add_epi32((__m512i)v);
+}
 
-QF_INLINE int32_t vi_largest(vi v) { return _mm512_reduce_max_epi32((__m512i)v); }
+QF_INLINE int32_t vi_largest(vi v) {
+    return _mm512_reduce_max_epi32((__m512i)v);
+}
 
 #endif
