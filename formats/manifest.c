@@ -12,9 +12,13 @@ static const char *const grouping_names[] = {[QF_PER_TENSOR] = "tensor", [QF_PER
 
 const char *qf_part_file(qf_part part) {
     static const char *const files[QF_PART_COUNT] = {
-        [QF_PART_VALUES] = "weights.floats", [QF_PART_CODES] = "weights.codes",
-        [QF_PART_POS] = "weights.pos",       [QF_PART_NEG] = "weights.neg",
-        [QF_PART_SCALES] = "weights.scales", [QF_PART_RANGES] = "weights.scales",
+        [QF_PART_VALUES] = "weights.floats",
+        [QF_PART_CODES] = "weights.codes",
+        [QF_PART_POS] = "weights.pos",
+        [QF_PART_NEG] = "weights.neg",
+        [QF_PART_SCALES] = "weights.scales",
+        [QF_PART_RANGES] = "weights.scales",
+        [QF_PART_COLUMN_SCALES] = "weights.scales",
     };
     return files[part];
 }
@@ -199,6 +203,8 @@ static bool read_scaling(qf_tensor *t, const json_t *record, qf_error *err) {
     if (t->scale_type == QF_SCALE_TYPE_COUNT ||
         (t->grouping != QF_PER_GROUP && t->scale_type != QF_SCALE_F32))
         return qf_fail(err, "scale_type is missing, unknown, or too narrow for a row or tensor");
+    t->has_column_scales =
+        json_object_get(json_object_get(record, "parts"), qf_part_names[QF_PART_COLUMN_SCALES]);
     return (t->rows && t->cols) || qf_fail(err, "an empty tensor can't be quantized");
 }
 

@@ -12,6 +12,7 @@ size_t qf_scale_bytes(const qf_tensor *t, qf_part part) {
     if (!qf_is_quantized(t->encoding)) return 0;
     size_t tiles = qf_ceil_div(t->rows, QF_TILE_ROWS);
     if (part == QF_PART_RANGES) return t->scale_type == QF_SCALE_F32 ? 0 : tiles * sizeof(float);
+    if (part == QF_PART_COLUMN_SCALES) return t->has_column_scales ? t->cols * sizeof(float) : 0;
     if (part != QF_PART_SCALES) return 0;
     if (t->grouping == QF_PER_TENSOR) return sizeof(float);
     size_t rows = t->encoding->tiled_scales ? tiles * QF_TILE_ROWS : t->rows;
@@ -88,4 +89,12 @@ void qf_store_scales(const qf_buffer *b, size_t tile, float *scales) {
                           ranges[tile]);
         }
     }
+}
+
+QF_VECTORIZED static void multiply_floats(float *y, const float *a, const float *b, size_t count) {
+    for (size_t i = 0; i < count; i++) y[i] = a[i] * b[i];
+}
+
+void qf_scale_columns(const qf_tensor *t, size_t first, size_t count, const float *x, float *y) {
+    multiply_floats(y, x, (const float *)t->part[QF_PART_COLUMN_SCALES] + first, count);
 }

@@ -11,8 +11,13 @@ const qf_encoding *const qf_encodings[QF_ENCODING_COUNT] = {
 };
 
 const char *const qf_part_names[QF_PART_COUNT] = {
-    [QF_PART_VALUES] = "values", [QF_PART_CODES] = "codes",   [QF_PART_POS] = "pos",
-    [QF_PART_NEG] = "neg",       [QF_PART_SCALES] = "scales", [QF_PART_RANGES] = "ranges",
+    [QF_PART_VALUES] = "values",
+    [QF_PART_CODES] = "codes",
+    [QF_PART_POS] = "pos",
+    [QF_PART_NEG] = "neg",
+    [QF_PART_SCALES] = "scales",
+    [QF_PART_RANGES] = "ranges",
+    [QF_PART_COLUMN_SCALES] = "column_scales",
 };
 
 const qf_encoding *qf_find_encoding(const char *name) {
@@ -31,8 +36,12 @@ size_t qf_tensor_bytes(const qf_tensor *t) {
     return bytes;
 }
 
+bool qf_is_shared_part(const qf_tensor *t, qf_part part) {
+    return part == QF_PART_COLUMN_SCALES || (part == QF_PART_SCALES && t->grouping == QF_PER_TENSOR);
+}
+
 size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first) {
-    if (part == QF_PART_SCALES && t->grouping == QF_PER_TENSOR) return 0;
+    if (qf_is_shared_part(t, part)) return 0;
     qf_tensor before = *t;
     before.rows = first;
     return qf_part_bytes(&before, part);
@@ -68,6 +77,7 @@ static void decode_chunk(const qf_tensor *t, size_t row, size_t first, size_t co
         run_scales[col / QF_MIN_GROUP] = *scale;
     }
     scale_codes(values, codes, run_scales, count);
+    if (t->has_column_scales) qf_scale_columns(t, first, count, values, values);
 }
 
 void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {

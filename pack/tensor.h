@@ -1,6 +1,7 @@
 /* A matrix in some encoding, as a view of bytes that someone else owns. docs/format.md has the layouts.
  *
- * A quantized weight is scale * code. Nothing here chooses codes, allocates or can fail. */
+ * A quantized weight is code * scale, times its column's scale if the tensor has those. Nothing here
+ * chooses codes, allocates or can fail. */
 #ifndef PACK_TENSOR_H
 #define PACK_TENSOR_H
 
@@ -22,7 +23,8 @@ typedef enum {
     QF_PART_POS,    /* ternary: the bitplane of +1 */
     QF_PART_NEG,    /* ternary: the bitplane of -1 */
     QF_PART_SCALES,
-    QF_PART_RANGES, /* an f32 factor for each tile's f16 scales */
+    QF_PART_RANGES,        /* an f32 factor for each tile's f16 scales */
+    QF_PART_COLUMN_SCALES, /* an f32 factor for each column, which the runner applies to the input */
     QF_PART_COUNT
 } qf_part;
 
@@ -49,6 +51,7 @@ typedef struct {
     qf_grouping grouping;     /* this and the next two: quantized encodings only */
     size_t group_size;        /* with QF_PER_GROUP; a row's last group may be short */
     qf_scale_type scale_type; /* QF_SCALE_F32 unless QF_PER_GROUP */
+    bool has_column_scales;   /* quantized encodings only */
     bool transposed;          /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
     const uint8_t *part[QF_PART_COUNT];
 } qf_tensor;
@@ -104,9 +107,18 @@ static inline size_t qf_row_groups(const qf_tensor *t) {
 size_t qf_part_bytes(const qf_tensor *t, qf_part part);
 size_t qf_tensor_bytes(const qf_tensor *t);
 
+/* Whether all rows share the part, as they do a per-tensor scale. */
+bool qf_is_shared_part(const qf_tensor *t, qf_part part);
+
+/* The tensor without its column scales: the matrix that kernels multiply by. */
+static inline qf_tensor qf_without_column_scales(qf_tensor t) {
+    t.has_column_scales = false;
+    return t;
+}
+
 /* Where the bytes of the rows from `first`, a multiple of QF_TILE_ROWS, start in a part. Those rows
  * are a tensor in their own right, so a large tensor can be written one band of rows at a time.
- * A part that all rows share (a per-tensor scale) gives 0. Not for transposed tensors. */
+ * A shared part gives 0. Not for transposed tensors. */
 size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first);
 
 /* Sets `values` to `count` weights of a row from column `first`, a multiple of 64. This is the

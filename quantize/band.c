@@ -24,6 +24,7 @@ qf_mapping qq_band_source_bytes(const qq_band *band) {
 /* Offsets in a worker's scratch memory. */
 typedef struct {
     size_t tile;     /* float[QF_TILE_ROWS][cols], from the source */
+    size_t balanced; /* the same over the column scales, if there are any */
     size_t row;      /* float[cols] */
     size_t doubles;  /* double[2][cols], for a source in f64 */
     size_t rounding; /* for qq_round_tile */
@@ -43,7 +44,9 @@ static scratch_layout lay_out_scratch(const qq_item *item) {
     qf_tensor band = item->target;
     band.rows = qq_band_rows(item);
     scratch_layout at = {0};
-    at.row = after(at.tile, qf_min(QF_TILE_ROWS, band.rows) * band.cols * sizeof(float));
+    size_t tile_bytes = qf_min(QF_TILE_ROWS, band.rows) * band.cols * sizeof(float);
+    at.balanced = after(at.tile, tile_bytes);
+    at.row = after(at.balanced, band.has_column_scales ? tile_bytes : 0);
     at.doubles = after(at.row, band.cols * sizeof(float));
     at.rounding = after(at.doubles, is_double(&item->source) ? 2 * band.cols * sizeof(double) : 0);
     at.encoded = after(at.rounding, qf_is_quantized(band.encoding) ? qq_rounding_bytes(&band) : 0);
@@ -155,6 +158,18 @@ static void measure_double_row(const qq_band *band, const qf_tensor *encoded, si
     qq_measure_doubles(errors, source, stored, cols);
 }
 
+/* The values that the codes and group scales are to stand for. */
+static const float *balance_tile(const qq_item *item, const float *tile, size_t rows, float *balanced) {
+    if (!item->column_scales) return tile;
+    size_t cols = item->source.cols;
+    for (size_t row = 0; row < rows; row++)
+        for (size_t col = 0; col < cols; col++) {
+            float value = tile[row * cols + col] / item->column_scales[col];
+            balanced[row * cols + col] = isinf(value) ? copysignf(BF16_MAX, value) : value;
+        }
+    return balanced;
+}
+
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,
                     qq_errors *errors, qf_error *err) {
     scratch_layout at = lay_out_scratch(band->item);
@@ -163,13 +178,18 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     description.rows = band->rows;
     *encoded = qf_buffer_place(&description, scratch_at(scratch, at.encoded));
     bool quantized = qf_is_quantized(description.encoding);
+    if (description.has_column_scales)
+        memcpy(encoded->part[QF_PART_COLUMN_SCALES], band->item->column_scales,
+               description.cols * sizeof(float));
 
     for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
         size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
         if (!load_tile(band, first, rows, tile, err)) return false;
         if (quantized)
-            errors->clipped += qq_round_tile(rounding, encoded, first / QF_TILE_ROWS, tile,
-                                             scratch_at(scratch, at.rounding));
+            errors->clipped +=
+                qq_round_tile(rounding, encoded, first / QF_TILE_ROWS,
+                              balance_tile(band->item, tile, rows, scratch_at(scratch, at.balanced)),
+                              scratch_at(scratch, at.rounding));
         for (size_t row = first; row < first + rows; row++) {
             const float *values = tile + (row - first) * description.cols;
             if (!quantized) store_float_row(band, encoded, row, values, spare_row);

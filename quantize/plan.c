@@ -1,6 +1,7 @@
 #include "quantize/plan.h"
 
 #include "formats/manifest.h"
+#include "quantize/head_balance.h"
 #include "quantize/roles.h"
 
 #include <fnmatch.h>
@@ -157,7 +158,7 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
     if (!plan->items || !plan->skipped || !plan->warnings) return qf_fail(err, "out of memory");
 
     qq_assign_roles(plan->items, source);
-    if (!separate_skipped(plan, err) || !choose_types(plan, err)) return false;
+    if (!separate_skipped(plan, err) || !choose_types(plan, err) || !qq_balance_head(plan, err)) return false;
     for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
     return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err);
 }
@@ -165,6 +166,7 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
 void qq_plan_release(qq_plan *plan) {
     free(plan->items);
     free(plan->skipped);
+    free(plan->head_column_scales);
     json_decref(plan->warnings);
     *plan = (qq_plan){0};
 }

@@ -22,6 +22,7 @@ typedef struct {
     int layer;
     qf_tensor source;              /* as [out, in] */
     qf_tensor target;              /* a description: it has no parts */
+    const float *column_scales;    /* when the target has them */
     size_t offsets[QF_PART_COUNT]; /* of each part in its file */
 } qq_item;
 
@@ -45,7 +46,8 @@ typedef struct {
     qq_plan_file files[QF_PART_COUNT]; /* those that get any bytes */
     size_t file_count;
     size_t part_file[QF_PART_COUNT]; /* indexes `files`, for the parts that some item has */
-    json_t *warnings;                /* an array of strings */
+    float *head_column_scales;
+    json_t *warnings; /* an array of strings */
 } qq_plan;
 
 /* Borrows the source and the recipe. Release the plan even if this fails. */

@@ -85,7 +85,7 @@ static bool write_band(void *context, const qq_band *band, void *scratch, void *
     written->outcome.source_crc = qf_crc32(source.data, source.size);
     for (qf_part part = 0; part < QF_PART_COUNT; part++) {
         size_t bytes = qf_part_bytes(&encoded.tensor, part);
-        bool already_written = part == QF_PART_SCALES && has_one_scale(&item->target) && band->first > 0;
+        bool already_written = qf_is_shared_part(&item->target, part) && band->first > 0;
         if (!bytes || already_written) continue;
         size_t offset = item->offsets[part] + qf_part_offset(&item->target, part, band->first);
         if (!qf_writer_put(&job->files[job->plan->part_file[part]], offset, encoded.part[part], bytes, err))

@@ -76,6 +76,19 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return sum + (where_set(x, plus) - where_set(x, minus));
 }
 
+QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no) {
+    return (mask & yes) | (~mask & no);
+}
+
+QF_INLINE vu vu_equal_bits(vu a, vu b) {
+    return ~(a ^ b);
+}
+
+QF_INLINE four_floats vf_four_sums(const vf v[4]) {
+    vf all = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
+    return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
+}
+
 /* Each lane's partner at a distance of 4, 2 or 1, for folding a vector onto itself. */
 #define SWAP_4(v) __builtin_shufflevector(v, v, 4, 5, 6, 7, 0, 1, 2, 3)
 #define SWAP_2(v) __builtin_shufflevector(v, v, 2, 3, 0, 1, 6, 7, 4, 5)

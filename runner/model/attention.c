@@ -19,10 +19,21 @@ typedef struct {
     size_t splits, split_length;
 } job;
 
-static qr_kv_head cache_of(const job *j, size_t kv_head) {
-    const qr_session *s = j->session;
-    size_t index = j->pass->slot * s->config->kv_heads + kv_head;
+static qr_kv_head cache_head(const qr_session *s, size_t index) {
     return (qr_kv_head){s->options.kv, s->config->head_dim, s->cache + index * qr_cache_head_bytes(s)};
+}
+
+static qr_kv_head cache_of(const job *j, size_t kv_head) {
+    return cache_head(j->session, j->pass->slot * j->session->config->kv_heads + kv_head);
+}
+
+void qr_clear_cache(qr_session *session, size_t first, size_t end) {
+    static const float zeros[QF_MAX_HEAD_DIM];
+    for (size_t index = 0; index < session->config->layers * session->config->kv_heads; index++) {
+        qr_kv_head cache = cache_head(session, index);
+        for (size_t position = first; position < end; position++)
+            qr_kv_store(&cache, QR_VALUES, position, zeros);
+    }
 }
 
 /* Heads are numbered through the queries, then the keys, then the values. */

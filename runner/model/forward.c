@@ -104,6 +104,7 @@ bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, f
     }
     if (are_finite(logits, scored * vocab)) return true;
     session->length = before;
+    qr_clear_cache(session, before, before + count);
     return qf_fail(
         err, "the model computed NaN or infinity within its first %zu tokens; its weights may be damaged",
         before + count);

@@ -1,9 +1,13 @@
 #include "runner/model/project.h"
 
+#include "pack/scales.h"
+
 enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4 };
 
 typedef struct {
     const qf_module *module;
+    qf_tensor weights; /* without the column scales, which go to the input */
+    float *own_input;  /* where the input is changed for this matrix alone, or NULL */
     qr_matmul matmul;
     qr_input input;
     bool rounds;       /* false when it shares an earlier matrix's rounded input, or reads floats */
@@ -27,13 +31,18 @@ static void add_operand(job *j, const qf_module *module) {
     operand *added = &j->operands[j->operand_count];
     *added = (operand){
         .module = module,
+        .weights = qf_without_column_scales(*w),
+        .own_input = w->has_column_scales ? s->own_inputs[j->operand_count] : NULL,
         .matmul = s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations),
         .input = {j->norm ? s->normed : p->input, p->tokens, w->cols, block, block,
                   s->rounded[j->operand_count]},
     };
+    if (added->own_input) added->input.values = added->own_input;
     added->rounds = added->matmul.round != NULL;
     for (const operand *earlier = j->operands; earlier < added; earlier++) {
-        if (earlier->matmul.round != added->matmul.round || earlier->input.block != block) continue;
+        if (earlier->matmul.round != added->matmul.round || earlier->input.block != block ||
+            earlier->input.values != added->input.values)
+            continue;
         added->input = earlier->input;
         added->rounds = false;
     }
@@ -60,15 +69,18 @@ static void prepare_token(void *context, size_t token, size_t worker) {
     (void)worker;
     const job *j = context;
     const qr_session *s = j->session;
+    size_t cols = j->operands[0].weights.cols;
+    const float *x = j->projection->input + token * cols;
     if (j->norm) {
-        size_t cols = j->norm->tensor.cols;
         float *normed = s->normed + token * cols;
-        s->kernels->normalize(normed, j->projection->input + token * cols, s->vectors[0], cols,
-                              s->config->norm_epsilon, s->config->layer_norm);
+        s->kernels->normalize(normed, x, s->vectors[0], cols, s->config->norm_epsilon, s->config->layer_norm);
         if (j->norm->bias) s->kernels->add_scaled(normed, s->vectors[1], 1, cols);
+        x = normed;
     }
-    for (const operand *o = j->operands; o < j->operands + j->operand_count; o++)
+    for (const operand *o = j->operands; o < j->operands + j->operand_count; o++) {
+        if (o->own_input) qf_scale_columns(&o->module->tensor, 0, cols, x, o->own_input + token * cols);
         if (o->rounds) o->matmul.round(&o->input, token);
+    }
 }
 
 /* Computes the task's rows of one matrix, bias included, and returns how many there were. */
@@ -77,7 +89,7 @@ static size_t multiply(const job *j, const operand *o, size_t first, float *out,
     const qf_module *module = o->module;
     size_t rows = qf_min(j->task_rows, module->tensor.rows - first);
     o->matmul.multiply(
-        &(qr_product){&module->tensor, &o->input, first, first + rows, out, stride, worker->scratch});
+        &(qr_product){&o->weights, &o->input, first, first + rows, out, stride, worker->scratch});
     if (!module->bias) return rows;
     float bias[QR_MOST_TASK_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);

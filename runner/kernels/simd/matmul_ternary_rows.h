@@ -45,9 +45,9 @@ static void round_to_chunks(const qr_input *input, size_t token) {
 
 /* Each lane's 32 weights times their activations. */
 QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
-    const uint32_t even = 0x55555555, low_code = 0x03030303;
-    vu zero = ~(pos ^ neg), plus = pos & ~neg;
-    vu codes[2] = {(zero & even) | ((plus + plus) & ~even), (zero >> 1 & even) | (plus & ~even)};
+    const uint32_t low_code = 0x03030303;
+    vu even = (vu)vi_splat(0x55555555), plus = pos & ~neg, zero = vu_equal_bits(pos, neg);
+    vu codes[2] = {vu_select_bits(even, zero, plus + plus), vu_select_bits(even, zero >> 1, plus)};
     vi start = (vi)vu_load(x->minus_sums), ones = dot_begin(start), fours = {0};
     EACH (odd, 2)
         EACH (nibble, 2) {
@@ -79,54 +79,66 @@ QF_INLINE float row_factor(const qf_tensor *w, size_t row, bool grouped) {
     return w->scale_type == QF_SCALE_F32 ? 1 : ((const float *)w->part[QF_PART_RANGES])[row / QF_TILE_ROWS];
 }
 
+/* Four rows: consecutive ones, or with a stride of 0 the same row four times. */
 typedef struct {
     const qf_tensor *w;
     size_t row_bytes, groups;
     unsigned lanes_shift; /* log2 of the lanes in a group */
-    size_t rows[CHUNK_ROWS];
-    vf sums[CHUNK_ROWS];
+    size_t first, stride;
 } row_set;
 
-QF_INLINE void add_chunk(row_set *set, size_t chunk, size_t bytes, const chunk_input *x, bool grouped) {
-    const uint8_t *pos = set->w->part[QF_PART_POS], *neg = set->w->part[QF_PART_NEG];
+QF_INLINE void add_chunk(vf sums[CHUNK_ROWS], row_set set, size_t chunk, size_t bytes, const chunk_input *x,
+                         bool grouped) {
+    const uint8_t *pos = set.w->part[QF_PART_POS] + set.first * set.row_bytes;
+    const uint8_t *neg = set.w->part[QF_PART_NEG] + set.first * set.row_bytes;
+    size_t ahead = CHUNK_ROWS * (set.row_bytes + chunk * VECTOR_BYTES) + PREFETCH_BYTES / 2;
     EACH (r, CHUNK_ROWS) {
-        size_t at = set->rows[r] * set->row_bytes + chunk * VECTOR_BYTES;
-        size_t ahead = (set->rows[0] + CHUNK_ROWS) * set->row_bytes +
-                       (chunk * CHUNK_ROWS + r) * VECTOR_BYTES + PREFETCH_BYTES / 2;
         if (r * VECTOR_BYTES % 64 == 0) {
-            prefetch(pos, ahead);
-            prefetch(neg, ahead);
+            prefetch(pos, ahead + r * VECTOR_BYTES);
+            prefetch(neg, ahead + r * VECTOR_BYTES);
         }
+        size_t at = r * set.stride * set.row_bytes + chunk * VECTOR_BYTES;
         vi dot = bytes == VECTOR_BYTES
                      ? dot_chunk(vu_load(pos + at), vu_load(neg + at), x)
                      : dot_chunk(vu_load_part(pos + at, bytes), vu_load_part(neg + at, bytes), x);
         vf scales = vf_load(x->scales);
-        if (grouped) scales *= chunk_scales(set->w, set->rows[r], chunk, set->groups, set->lanes_shift);
-        set->sums[r] = vf_fma(vf_from_vi(dot), scales, set->sums[r]);
+        if (grouped)
+            scales *= chunk_scales(set.w, set.first + r * set.stride, chunk, set.groups, set.lanes_shift);
+        sums[r] = vf_fma(vf_from_vi(dot), scales, sums[r]);
     }
 }
 
-QF_INLINE void multiply_row_sets(const qr_product *p, bool grouped) {
-    const qf_tensor *w = p->weights;
-    row_set set = {w,
-                   qf_plane_row_bytes(w->cols),
-                   qf_row_groups(w),
-                   (unsigned)__builtin_ctzl(p->input->block / 32),
-                   {0},
-                   {{0}}};
+QF_INLINE four_floats dot_row_set(row_set set, const chunk_input *x, bool grouped) {
     size_t whole = set.row_bytes / VECTOR_BYTES, rest = set.row_bytes % VECTOR_BYTES;
-    for (size_t row = p->first; row < p->end; row += CHUNK_ROWS) {
-        EACH (r, CHUNK_ROWS) set.rows[r] = qf_min(row + r, p->end - 1);
-        for (size_t token = 0; token < p->input->tokens; token++) {
-            const chunk_input *x = chunks_of(p->input, token);
-            EACH (r, CHUNK_ROWS) set.sums[r] = (vf){0};
-            for (size_t chunk = 0; chunk < whole; chunk++)
-                add_chunk(&set, chunk, VECTOR_BYTES, x + chunk, grouped);
-            if (rest) add_chunk(&set, whole, rest, x + whole, grouped);
-            EACH (r, CHUNK_ROWS)
-                p->out[token * p->stride + set.rows[r] - p->first] =
-                    vf_sum(set.sums[r]) * row_factor(w, set.rows[r], grouped);
+    vf sums[CHUNK_ROWS];
+    four_floats factors = {0};
+    EACH (r, CHUNK_ROWS) sums[r] = (vf){0};
+    for (size_t chunk = 0; chunk < whole; chunk++)
+        add_chunk(sums, set, chunk, VECTOR_BYTES, x + chunk, grouped);
+    if (rest) add_chunk(sums, set, whole, rest, x + whole, grouped);
+    if (set.stride && set.w->grouping == QF_PER_ROW) {
+        memcpy(&factors, set.w->part[QF_PART_SCALES] + set.first * sizeof(float), sizeof factors);
+    } else {
+        factors += row_factor(set.w, set.first, grouped);
+    }
+    return vf_four_sums(sums) * factors;
+}
+
+QF_INLINE void multiply_row_sets(const qr_product *product, bool grouped) {
+    const qr_product p = *product; /* copies that stores to the output can't alias */
+    const qf_tensor w = *p.weights;
+    const qr_input input = *p.input;
+    row_set set = {
+        &w, qf_plane_row_bytes(w.cols), qf_row_groups(&w), (unsigned)__builtin_ctzl(input.block / 32), 0, 1};
+    for (size_t token = 0; token < input.tokens; token++) {
+        const chunk_input *x = chunks_of(&input, token);
+        float *out = p.out + token * p.stride;
+        for (set.first = p.first, set.stride = 1; set.first + CHUNK_ROWS <= p.end; set.first += CHUNK_ROWS) {
+            four_floats results = dot_row_set(set, x, grouped);
+            memcpy(out + (set.first - p.first), &results, sizeof results);
         }
+        for (set.stride = 0; set.first < p.end; set.first++)
+            out[set.first - p.first] = dot_row_set(set, x, grouped)[0];
     }
 }
 

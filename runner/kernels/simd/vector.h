@@ -15,6 +15,7 @@
 typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t vi __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t vu __attribute__((vector_size(VECTOR_BYTES)));
+typedef float four_floats __attribute__((vector_size(16)));
 
 /* A loop of constant length, unrolled so that arrays of vectors stay in registers. */
 #define EACH(index, count) QF_UNROLL for (size_t index = 0; (index) < (count); (index)++)
@@ -89,10 +90,15 @@ QF_INLINE vi vi_max(vi a, vi b);
 QF_INLINE vi vi_round(vf v); /* to nearest, ties to even */
 QF_INLINE vf vf_permute(vf v, vi lanes);
 
+/* Bit by bit: `yes` where the mask is set and `no` elsewhere; and whether a and b are equal. */
+QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no);
+QF_INLINE vu vu_equal_bits(vu a, vu b);
+
 /* Adds x in the lanes whose bit is set in `plus`, and subtracts it in those of `minus`. */
 QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus);
 
 QF_INLINE float vf_sum(vf v);
+QF_INLINE four_floats vf_four_sums(const vf v[4]);
 QF_INLINE float vf_largest(vf v);
 QF_INLINE int32_t vi_sum(vi v);
 QF_INLINE int32_t vi_largest(vi v);

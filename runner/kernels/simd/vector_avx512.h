@@ -66,6 +66,22 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return _mm512_mask_sub_ps(sum, _kandn_mask16((__mmask16)plus, (__mmask16)minus), sum, x);
 }
 
+QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no) {
+    return (vu)_mm512_ternarylogic_epi32((__m512i)no, (__m512i)yes, (__m512i)mask, 0xD8);
+}
+
+QF_INLINE vu vu_equal_bits(vu a, vu b) {
+    return (vu)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, (__m512i)b, 0xC3);
+}
+
+QF_INLINE four_floats vf_four_sums(const vf v[4]) {
+    vf first = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
+    vf second = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
+    vf all = _mm512_shuffle_ps(first, second, 0x44) + _mm512_shuffle_ps(first, second, 0xEE);
+    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
+    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+}
+
 QF_INLINE float vf_sum(vf v) {
     return _mm512_reduce_add_ps(v);
 }
