@@ -22,10 +22,12 @@ static const struct {
     [QF_ROLE_V] = {"v", KEYS, HIDDEN, QKV_BIAS},
     [QF_ROLE_Q_NORM] = {"q_norm", ONE, HEAD, NO_BIAS},
     [QF_ROLE_K_NORM] = {"k_norm", ONE, HEAD, NO_BIAS},
+    [QF_ROLE_OUT_NORM] = {"out_norm", ONE, QUERIES, NO_BIAS},
     [QF_ROLE_OUT] = {"out", HIDDEN, QUERIES, OUT_BIAS},
     [QF_ROLE_MLP_NORM] = {"mlp_norm", ONE, HIDDEN, NORM_BIAS},
     [QF_ROLE_GATE] = {"gate", INNER, HIDDEN, MLP_BIAS},
     [QF_ROLE_UP] = {"up", INNER, HIDDEN, MLP_BIAS},
+    [QF_ROLE_DOWN_NORM] = {"down_norm", ONE, INNER, NO_BIAS},
     [QF_ROLE_DOWN] = {"down", HIDDEN, INNER, MLP_BIAS},
 };
 

@@ -18,10 +18,12 @@ typedef enum {
     QF_ROLE_V,
     QF_ROLE_Q_NORM,
     QF_ROLE_K_NORM,
+    QF_ROLE_OUT_NORM,
     QF_ROLE_OUT,
     QF_ROLE_MLP_NORM,
     QF_ROLE_GATE,
     QF_ROLE_UP,
+    QF_ROLE_DOWN_NORM,
     QF_ROLE_DOWN,
     QF_ROLE_COUNT
 } qf_role;
@@ -52,13 +54,15 @@ struct qf_architecture {
      * The head never has the prefix. A role whose module is NULL is absent. */
     const char *prefix, *layer_prefix;
     const char *modules[QF_ROLE_COUNT];
+    /* If set, the row is only for configs that name this class in "architectures". */
+    const char *class_name;
     bool transposed; /* checkpoints hold the layers' matrices as [in, out] */
     /* Reads the family's keys into the config, with the family's defaults. */
     void (*read_config)(qf_config *config, qf_settings *settings);
 };
 
-/* NULL when the family is unknown. */
-const qf_architecture *qf_find_architecture(const char *model_type);
+/* NULL when the family is unknown. `class_name` may be NULL. */
+const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name);
 
 /* The known model types, separated by commas. */
 void qf_list_architectures(char *text, size_t size);

@@ -1,7 +1,7 @@
 #include "formats/config.h"
 
 #include "formats/architecture.h"
-#include "formats/settings.h"
+#include "formats/bitnet.h"
 
 #include <string.h>
 
@@ -55,13 +55,15 @@ bool qf_config_parse(qf_config *config, const json_t *json, qf_error *err) {
     memset(config, 0, sizeof *config);
     qf_settings settings = {json, err, false};
     const char *model_type = qf_setting_text(&settings, "model_type", "");
-    config->architecture = qf_find_architecture(model_type);
+    config->architecture = qf_find_architecture(
+        model_type, json_string_value(json_array_get(json_object_get(json, "architectures"), 0)));
     if (!config->architecture) {
         char known[256];
         qf_list_architectures(known, sizeof known);
         return qf_fail(err, "model_type \"%s\" is not supported; these are: %s", model_type, known);
     }
     config->architecture->read_config(config, &settings);
+    qf_read_bitnet(config, &settings);
     reject_foreign_settings(&settings);
     check_heads(config, &settings);
     return !settings.failed;

@@ -33,6 +33,15 @@ typedef struct {
     float score_scale;
 } qf_layer_traits;
 
+/* How a checkpoint holds the weights of its bit-linear modules: see formats/bitnet.h. */
+typedef enum { QF_NOT_BITNET, QF_PACKED_DIVIDED, QF_PACKED_MULTIPLIED, QF_MASTER_WEIGHTS } qf_bitnet_form;
+
+typedef struct {
+    qf_bitnet_form form;
+    bool input_norms; /* each bit-linear module has an RMS norm of its own */
+    float input_norm_epsilon;
+} qf_bitnet;
+
 typedef struct qf_architecture qf_architecture;
 
 typedef struct {
@@ -45,6 +54,7 @@ typedef struct {
     bool qkv_bias, out_bias, mlp_bias; /* which projections have biases */
     bool tied;                         /* what the config says; the model has the last word */
     qf_rope rope;
+    qf_bitnet bitnet;
     qf_layer_traits layer[QF_MAX_LAYERS];
 } qf_config;
 

@@ -135,6 +135,24 @@ static void read_smollm3(qf_config *c, qf_settings *s) {
     read_layer_types(c, s, window);
 }
 
+static void read_bitnet(qf_config *c, qf_settings *s) {
+    read_decoder(c, s, (decoder_defaults){.kv_heads = 5, .context = 2048, .theta = 5e5});
+    c->norm_epsilon = (float)qf_setting_positive(s, "rms_norm_eps", 1e-5);
+    c->activation = read_activation(s, "hidden_act", "relu2");
+    read_attention_bias(c, s);
+    read_layer_types(c, s, 0);
+}
+
+/* 1bitLLM's reproductions of BitNet b1.58, whose own code always rounds. */
+static void read_1bitllm(qf_config *c, qf_settings *s) {
+    read_llama(c, s);
+    c->bitnet.form = QF_MASTER_WEIGHTS;
+    if (qf_setting_size(s, "input_bits", 8, 64) != 8)
+        qf_reject(s, "input_bits other than 8 are not supported");
+    if (qf_setting_size(s, "weight_bits", 1, 64) != 1)
+        qf_reject(s, "weight_bits other than 1 are not supported");
+}
+
 static void read_gpt2(qf_config *c, qf_settings *s) {
     c->vocab = qf_setting_size(s, "vocab_size", 50257, QF_MAX_DIMENSION);
     c->hidden = qf_setting_size(s, "n_embd", 768, QF_MAX_DIMENSION);
@@ -164,6 +182,10 @@ static void read_gpt2(qf_config *c, qf_settings *s) {
     [QF_ROLE_UP] = "mlp.up_proj", [QF_ROLE_DOWN] = "mlp.down_proj"
 
 static const qf_architecture families[] = {
+    {"llama", LLAMA_NAMES,
+     .modules = {LLAMA_MODULES, [QF_ROLE_OUT_NORM] = "self_attn.inner_attn_ln",
+                 [QF_ROLE_DOWN_NORM] = "mlp.ffn_layernorm"},
+     .class_name = "BitnetForCausalLM", .read_config = read_1bitllm},
     {"llama", LLAMA_NAMES, .modules = {LLAMA_MODULES}, .read_config = read_llama},
     {"mistral", LLAMA_NAMES, .modules = {LLAMA_MODULES}, .read_config = read_mistral},
     {"qwen2", LLAMA_NAMES, .modules = {LLAMA_MODULES}, .read_config = read_qwen2},
@@ -171,6 +193,10 @@ static const qf_architecture families[] = {
      .modules = {LLAMA_MODULES, [QF_ROLE_Q_NORM] = "self_attn.q_norm", [QF_ROLE_K_NORM] = "self_attn.k_norm"},
      .read_config = read_qwen3},
     {"smollm3", LLAMA_NAMES, .modules = {LLAMA_MODULES}, .read_config = read_smollm3},
+    {"bitnet", LLAMA_NAMES,
+     .modules = {LLAMA_MODULES, [QF_ROLE_OUT_NORM] = "self_attn.attn_sub_norm",
+                 [QF_ROLE_DOWN_NORM] = "mlp.ffn_sub_norm"},
+     .read_config = read_bitnet},
     {"gpt2", .prefix = "transformer.", .layer_prefix = "h.",
      .modules = {[QF_ROLE_EMBEDDING] = "wte",
                  [QF_ROLE_POSITIONS] = "wpe",
@@ -185,14 +211,19 @@ static const qf_architecture families[] = {
      .transposed = true, .read_config = read_gpt2},
 };
 
-const qf_architecture *qf_find_architecture(const char *model_type) {
-    for (size_t i = 0; i < QF_COUNT(families); i++)
-        if (strcasecmp(model_type, families[i].model_type) == 0) return &families[i];
+const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name) {
+    for (const qf_architecture *family = families; family < families + QF_COUNT(families); family++) {
+        bool class_fits =
+            !family->class_name || (class_name && strcasecmp(class_name, family->class_name) == 0);
+        if (class_fits && strcasecmp(model_type, family->model_type) == 0) return family;
+    }
     return NULL;
 }
 
 void qf_list_architectures(char *text, size_t size) {
     size_t used = 0;
     for (size_t i = 0; i < QF_COUNT(families) && used < size; i++)
-        used += (size_t)snprintf(text + used, size - used, "%s%s", i ? ", " : "", families[i].model_type);
+        if (!families[i].class_name)
+            used +=
+                (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", families[i].model_type);
 }

@@ -1,5 +1,7 @@
 #include "formats/model.h"
 
+#include "formats/bitnet.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +9,7 @@
 typedef struct {
     qf_model *model;
     const qf_store *store;
+    const json_t *config;
     bool *used; /* for each entry of the store */
     qf_error *err;
 } binder;
@@ -70,11 +73,52 @@ static const qf_entry *require(const binder *b, qf_role role, size_t layer, cons
     return entry;
 }
 
+static bool find_if_bit_linear(const binder *b, qf_module *module, qf_role role, size_t layer) {
+    if (b->model->config.bitnet.form == QF_NOT_BITNET || !qf_is_projection(role)) return true;
+    tensor_name name = name_of(b, role, layer, "");
+    name.text[strlen(name.text) - 1] = '\0';
+    return qf_is_bit_linear(b->config, name.text, &module->is_bit_linear, b->err);
+}
+
+static bool set_packed_weight(const binder *b, qf_module *module, qf_role role, size_t layer,
+                              const qf_entry *weight) {
+    qf_role_shape shape = qf_shape_of(&b->model->config, role);
+    if (strcmp(weight->dtype, "U8") != 0 || weight->rank != 2 ||
+        weight->tensor.rows * QF_TRITS_PER_BYTE != shape.rows || weight->tensor.cols != shape.cols)
+        return qf_fail(b->err,
+                       "tensor %s is %s %zu x %zu, but config.json implies trits packed as U8 %zu x %zu",
+                       weight->name, weight->dtype, weight->tensor.rows, weight->tensor.cols,
+                       shape.rows / QF_TRITS_PER_BYTE, shape.cols);
+    module->weight = weight;
+    module->tensor = weight->tensor;
+    module->tensor.rows = shape.rows;
+    module->weight_scale = require(b, role, layer, "weight_scale");
+    return module->weight_scale &&
+           check_entry(module->weight_scale, module->weight_scale->rank, 1, 1, b->err);
+}
+
+/* A converted directory holds the weights as they are to be used; a checkpoint needs a view. */
+static bool set_bit_linear(const binder *b, qf_module *module, qf_role role, size_t layer,
+                           const qf_entry *weight) {
+    const qf_bitnet *bitnet = &b->model->config.bitnet;
+    bool needs_view = b->store->kind == QF_STORE_SAFETENSORS,
+         packed = needs_view && bitnet->form != QF_MASTER_WEIGHTS;
+    if (!(packed ? set_packed_weight(b, module, role, layer, weight) : set_weight(b, module, role, weight)))
+        return false;
+    if (needs_view) qf_view_trits(module, bitnet->form);
+    if (!bitnet->input_norms) return true;
+    module->input_norm = require(b, role, layer, "rms_norm.weight");
+    return module->input_norm && check_entry(module->input_norm, 1, 1, module->tensor.cols, b->err);
+}
+
 static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t layer) {
     const qf_config *config = &b->model->config;
     if (!config->architecture->modules[role]) return true;
     const qf_entry *weight = require(b, role, layer, "weight");
-    if (!weight || !set_weight(b, module, role, weight)) return false;
+    if (!weight || !find_if_bit_linear(b, module, role, layer)) return false;
+    if (!(module->is_bit_linear ? set_bit_linear(b, module, role, layer, weight)
+                                : set_weight(b, module, role, weight)))
+        return false;
     qf_role_shape shape = qf_shape_of(config, role);
     if (!shape.has_bias) return true;
     module->bias = require(b, role, layer, "bias");
@@ -103,6 +147,10 @@ static bool bind_embedding_and_head(const binder *b) {
     const qf_entry *embedding = claim(b, &embedding_name), *head = claim(b, &head_name);
     const qf_entry *either = embedding ? embedding : head;
     b->model->tied = b->model->config.tied && either && (!embedding || !head || same_bytes(embedding, head));
+    if (!find_if_bit_linear(b, &shared[QF_ROLE_HEAD], QF_ROLE_HEAD, 0)) return false;
+    if (b->model->tied && shared[QF_ROLE_HEAD].is_bit_linear)
+        return qf_fail(b->err, "lm_head is tied to the embedding but missing from modules_to_not_convert; a "
+                               "tied bit-linear head is not supported");
     if (b->model->tied)
         return set_weight(b, &shared[QF_ROLE_EMBEDDING], QF_ROLE_EMBEDDING, either) &&
                set_weight(b, &shared[QF_ROLE_HEAD], QF_ROLE_HEAD, either);
@@ -141,7 +189,7 @@ static bool check_all_used(const binder *b) {
 static bool check_not_quantized(const qf_store *store, const json_t *config, qf_error *err) {
     const json_t *quantization = qf_json_get(config, "quantization_config");
     const char *method = json_string_value(json_object_get(quantization, "quant_method"));
-    if (quantization)
+    if (quantization && !qf_has_bitnet_config(config))
         return qf_fail(err, "config.json has a quantization_config for %s, " USE_ORIGINAL,
                        method ? method : "an unnamed method");
     for (size_t i = 0; i < store->entry_count; i++) {
@@ -166,7 +214,7 @@ static qf_binding bind_with_config(qf_model *model, const qf_store *store, const
         return model->config.architecture ? QF_BAD_MODEL : QF_UNKNOWN_ARCHITECTURE;
     }
     model->layers = qf_alloc(model->config.layers, sizeof *model->layers, err);
-    binder b = {model, store, qf_alloc(store->entry_count, sizeof(bool), err), err};
+    binder b = {model, store, config, qf_alloc(store->entry_count, sizeof(bool), err), err};
     bool ok = model->layers && b.used && bind_modules(&b) && check_all_used(&b);
     free(b.used);
     return ok ? QF_BOUND : QF_BAD_MODEL;

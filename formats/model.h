@@ -5,9 +5,23 @@
 #include "formats/architecture.h"
 #include "formats/store.h"
 
+/* What a view of a BitNet checkpoint's trits needs beside the checkpoint's bytes. */
 typedef struct {
-    const qf_entry *weight, *bias; /* NULL when absent */
-    qf_tensor tensor;              /* the weight as [out, in], however the checkpoint holds it */
+    float scale;
+    float inverse;             /* master weights are multiplied by this, and rounded */
+    const qf_encoding *master; /* their encoding */
+} qf_trit_scale;
+
+/* Entries are NULL when absent. */
+typedef struct {
+    const qf_entry *weight, *bias;
+    qf_tensor tensor; /* the weight as [out, in], however the checkpoint holds it */
+
+    /* See formats/bitnet.h. */
+    bool is_bit_linear;
+    const qf_entry *input_norm;   /* applied before the input is rounded */
+    const qf_entry *weight_scale; /* of packed trits; `tensor` includes it */
+    qf_trit_scale trit_scale;
 } qf_module;
 
 /* Indexed by role. */
@@ -30,8 +44,8 @@ typedef enum {
     QF_BAD_MODEL,
 } qf_binding;
 
-/* Reads config.json beside the store, which must outlive the model. Sets err unless QF_BOUND.
- * Checkpoints that another tool has quantized (GPTQ, AWQ, FP8) are refused by name. */
+/* Reads config.json beside the store, which must outlive the model; the model must not move. Sets err unless
+ * QF_BOUND. Checkpoints that another tool has quantized (GPTQ, AWQ, FP8) are refused by name. */
 qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err);
 
 /* Accepts a zeroed model, and one that failed to bind. */

@@ -40,7 +40,8 @@ typedef enum {
     QF_TERNARY,
     QF_INT4,
     QF_INT8,
-    QF_ENCODING_COUNT
+    QF_ENCODING_COUNT,
+    QF_FOREIGN = QF_ENCODING_COUNT, /* a read-only view of another format's bytes */
 } qf_encoding_id;
 
 typedef struct qf_encoding qf_encoding;

@@ -1,17 +1,26 @@
 /* The definition of every kernel, and what runs on a CPU that has none of the other levels. */
 #include "runner/kernels/kernels.h"
 
+#include "pack/half.h"
 #include "pack/scales.h"
 
 #include <float.h>
 #include <math.h>
 #include <string.h>
 
-void qr_round_activations(float *y, const float *x, size_t count, float least) {
-    float largest = least;
-    for (size_t i = 0; i < count; i++) largest = fmaxf(largest, fabsf(x[i]));
-    float inverse = 127 / largest, scale = largest / 127;
+/* Vectorised, because a bit-linear module does this on every path. */
+QF_VECTORIZED static void round_activations(float *y, const float *x, size_t count, float least) {
+    uint32_t bits = qf_float_bits(least); /* magnitudes order as their bits do */
+    for (size_t i = 0; i < count; i++) {
+        uint32_t magnitude = qf_float_bits(fabsf(x[i]));
+        bits = magnitude > bits ? magnitude : bits;
+    }
+    float largest = qf_bits_float(bits), inverse = 127 / largest, scale = largest / 127;
     for (size_t i = 0; i < count; i++) y[i] = rintf(x[i] * inverse) * scale;
+}
+
+void qr_round_activations(float *y, const float *x, size_t count, float least) {
+    round_activations(y, x, count, least);
 }
 
 static void round_input(const qr_input *input, size_t token) {

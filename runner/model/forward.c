@@ -43,12 +43,14 @@ static void run_layer(qr_session *s, const qr_layer_pass *pass) {
     size_t tokens = pass->tokens - pass->first_needed;
     if (!tokens) return;
     float *hidden = s->hidden + pass->first_needed * s->config->hidden;
-    qr_project(s, &(qr_projection){s->mixed, tokens, NULL, {&m[QF_ROLE_OUT]}, QR_ADD, hidden});
+    qr_project(s,
+               &(qr_projection){s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden});
     qr_project(
         s,
         &(qr_projection){
             hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner});
-    qr_project(s, &(qr_projection){s->inner, tokens, NULL, {&m[QF_ROLE_DOWN]}, QR_ADD, hidden});
+    qr_project(s,
+               &(qr_projection){s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden});
 }
 
 static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {

@@ -1,5 +1,7 @@
 #include "runner/model/model.h"
 
+#include "formats/bitnet.h"
+
 #include <stdlib.h>
 
 struct qr_model {
@@ -11,7 +13,8 @@ qr_model *qr_model_open(const char *path, qf_error *err) {
     qr_model *model = qf_alloc(1, sizeof *model, err);
     if (!model) return NULL;
     if (qf_store_open(&model->store, path, err) &&
-        qf_model_bind(&model->bound, &model->store, err) == QF_BOUND)
+        qf_model_bind(&model->bound, &model->store, err) == QF_BOUND &&
+        qf_bitnet_read_scales(&model->bound, err))
         return model;
     qr_model_close(model);
     return NULL;

@@ -1,5 +1,6 @@
 #include "runner/model/project.h"
 
+#include "formats/bitnet.h"
 #include "pack/scales.h"
 
 enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4 };
@@ -7,10 +8,9 @@ enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4 };
 typedef struct {
     const qf_module *module;
     qf_tensor weights; /* without the column scales, which go to the input */
-    float *own_input;  /* where the input is changed for this matrix alone, or NULL */
     qr_matmul matmul;
     qr_input input;
-    bool rounds;       /* false when it shares an earlier matrix's rounded input, or reads floats */
+    bool shares_input; /* an earlier matrix prepares it */
     size_t first_task; /* with QR_STORE, where each matrix has tasks of its own */
     size_t first_output;
 } operand;
@@ -23,30 +23,39 @@ typedef struct {
     size_t operand_count, task_rows, task_count, width;
 } job;
 
+static bool changes_input(const qf_module *module) {
+    return module->is_bit_linear || module->tensor.has_column_scales;
+}
+
+/* Whether two matrices, given the same activations, would prepare the same input. */
+static bool can_share_input(const operand *a, const operand *b) {
+    const qf_module *m = a->module, *n = b->module;
+    bool is_particular =
+        m->input_norm || n->input_norm || m->tensor.has_column_scales || n->tensor.has_column_scales;
+    return !is_particular && m->is_bit_linear == n->is_bit_linear && a->matmul.round == b->matmul.round &&
+           a->input.block == b->input.block;
+}
+
 static void add_operand(job *j, const qf_module *module) {
     const qr_session *s = j->session;
     const qr_projection *p = j->projection;
     const qf_tensor *w = &module->tensor;
-    size_t block = qr_rounding_block(w);
-    operand *added = &j->operands[j->operand_count];
+    size_t index = j->operand_count++, block = qr_rounding_block(w);
+    /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
+    size_t span = module->is_bit_linear && !w->has_column_scales ? w->cols : block;
+    const float *values = changes_input(module) ? s->own_inputs[index] : j->norm ? s->normed : p->input;
+    operand *added = &j->operands[index];
     *added = (operand){
         .module = module,
         .weights = qf_without_column_scales(*w),
-        .own_input = w->has_column_scales ? s->own_inputs[j->operand_count] : NULL,
         .matmul = s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations),
-        .input = {j->norm ? s->normed : p->input, p->tokens, w->cols, block, block,
-                  s->rounded[j->operand_count]},
+        .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
     };
-    if (added->own_input) added->input.values = added->own_input;
-    added->rounds = added->matmul.round != NULL;
     for (const operand *earlier = j->operands; earlier < added; earlier++) {
-        if (earlier->matmul.round != added->matmul.round || earlier->input.block != block ||
-            earlier->input.values != added->input.values)
-            continue;
+        if (!can_share_input(earlier, added)) continue;
         added->input = earlier->input;
-        added->rounds = false;
+        added->shares_input = true;
     }
-    j->operand_count++;
 }
 
 /* Decoding wants tasks of a similar size in bytes; a batch wants whole panels. */
@@ -65,8 +74,22 @@ static void plan_tasks(job *j) {
     }
 }
 
+static void change_input(const qr_session *s, const qf_module *module, const float *x, float *y,
+                         float *scratch) {
+    size_t cols = module->tensor.cols;
+    if (module->input_norm) {
+        qf_decode_row(&module->input_norm->tensor, 0, scratch);
+        s->kernels->normalize(y, x, scratch, cols, s->config->bitnet.input_norm_epsilon, false);
+        x = y;
+    }
+    if (module->is_bit_linear) {
+        qr_round_activations(y, x, cols, QF_BITNET_LEAST_MAGNITUDE);
+        x = y;
+    }
+    if (module->tensor.has_column_scales) qf_scale_columns(&module->tensor, 0, cols, x, y);
+}
+
 static void prepare_token(void *context, size_t token, size_t worker) {
-    (void)worker;
     const job *j = context;
     const qr_session *s = j->session;
     size_t cols = j->operands[0].weights.cols;
@@ -77,9 +100,12 @@ static void prepare_token(void *context, size_t token, size_t worker) {
         if (j->norm->bias) s->kernels->add_scaled(normed, s->vectors[1], 1, cols);
         x = normed;
     }
-    for (const operand *o = j->operands; o < j->operands + j->operand_count; o++) {
-        if (o->own_input) qf_scale_columns(&o->module->tensor, 0, cols, x, o->own_input + token * cols);
-        if (o->rounds) o->matmul.round(&o->input, token);
+    for (size_t i = 0; i < j->operand_count; i++) {
+        const operand *o = &j->operands[i];
+        if (o->shares_input) continue;
+        if (changes_input(o->module))
+            change_input(s, o->module, x, s->own_inputs[i] + token * cols, s->workers[worker].scratch);
+        if (o->matmul.round) o->matmul.round(&o->input, token);
     }
 }
 

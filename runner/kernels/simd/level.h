@@ -15,7 +15,7 @@ static qr_matmul choose_ternary(const qf_tensor *weights, size_t tokens, bool ex
 
 /* An encoding with no kernel of its own is decoded to floats, so it runs from the day it is added. */
 static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
-    static const qr_matmul own[QF_ENCODING_COUNT] = {
+    static const qr_matmul own[QF_FOREIGN + 1] = {
         [QF_F32] = {NULL, multiply_f32},
         [QF_F16] = {NULL, multiply_f16},
         [QF_BF16] = {NULL, multiply_bf16},
