@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* A gain counts as an outlier from this many times the mean. */
+/* A gain counts as an outlier from this many times the typical one. */
 #define OUTLIER_GAIN 6.0F
 
 /* The power of an outlier's gain that moves into the weights. Of 0.5, 0.75 and 1, this gives GPT-2 the
@@ -11,7 +11,7 @@
 #define MOVED_POWER 0.75F
 
 /* A weight may grow by up to this power of two. */
-#define MOST_DOUBLINGS 4.0F
+#define MOST_DOUBLINGS 5.0F
 
 static qq_item *find_int8_head(const qq_plan *plan) {
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
@@ -23,11 +23,16 @@ static qq_item *find_int8_head(const qq_plan *plan) {
 
 /* Turns gains into column scales, powers of two so that they add no rounding. False if all are 1. */
 static bool scales_from_gains(float *gains, size_t count) {
-    float mean = 0;
-    for (size_t i = 0; i < count; i++) mean += fabsf(gains[i]) / (float)count;
+    float log_sum = 0, nonzero = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (gains[i] == 0) continue;
+        log_sum += log2f(fabsf(gains[i]));
+        nonzero++;
+    }
+    float typical = exp2f(log_sum / nonzero); /* the geometric mean, which outliers hardly move */
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        float ratio = fabsf(gains[i]) / mean;
+        float ratio = fabsf(gains[i]) / typical;
         any |= ratio >= OUTLIER_GAIN;
         gains[i] = ratio > 1 ? exp2f(-fminf(MOST_DOUBLINGS, roundf(MOVED_POWER * log2f(ratio)))) : 1;
     }

@@ -51,7 +51,7 @@ static bool has_column_scales(const char *model) {
     return strstr(read_file(format_text("%s/manifest.json", model), NULL), "\"column_scales\"");
 }
 
-/* Without column scales the error is over 0.1 of the largest logit. */
+/* Without column scales the error is over 0.06 of the largest logit. */
 START_TEST(an_outlier_channel_does_not_spoil_the_logits) {
     recording r = load_recording("testdata/models/llama");
     char *converted = with_int8_head(model_with_outlier());
