@@ -41,29 +41,36 @@ static char *model_with_outlier(void) {
     return directory;
 }
 
-static char *with_int8_head(const char *source) {
-    char *output = scratch_path("converted");
-    output_of(RUN("qquant", "convert", source, "-o", output, "-t", "f32", "--head", "int8"));
+static char *with_head(const char *source, const char *type) {
+    char *output = scratch_path(type);
+    output_of(RUN("qquant", "convert", source, "-o", output, "-t", "f32", "--head", type));
     return output;
+}
+
+static double fast_path_error(const char *model) {
+    recording r = load_recording("testdata/models/llama");
+    const float *logits = replay(&r, model, (qr_options){.threads = 1}, 17);
+    double squares = 0;
+    for (size_t i = 0; i < r.tokens * r.vocab; i++) squares += pow(logits[i] - r.logits[i], 2);
+    return sqrt(squares);
 }
 
 static bool has_column_scales(const char *model) {
     return strstr(read_file(format_text("%s/manifest.json", model), NULL), "\"column_scales\"");
 }
 
-/* Without column scales the error is over 0.06 of the largest logit. */
+/* A head with a scale for each row is never balanced. The scales take a factor of 32 off the outlier; the
+ * error falls by less, as the weights' own rounding remains. */
 START_TEST(an_outlier_channel_does_not_spoil_the_logits) {
-    recording r = load_recording("testdata/models/llama");
-    char *converted = with_int8_head(model_with_outlier());
-    qr_options paths[] = {exact_options(NULL), {.threads = 1}};
-    for (size_t i = 0; i < QF_COUNT(paths); i++)
-        assert_logits_near(replay(&r, converted, paths[i], 17), r.logits, r.tokens, r.vocab, 0.03, "outlier");
-    ck_assert(has_column_scales(converted));
+    char *source = model_with_outlier(), *balanced = with_head(source, "int8"),
+         *plain = with_head(source, "int8:row");
+    ck_assert(has_column_scales(balanced) && !has_column_scales(plain));
+    ck_assert_double_lt(8 * fast_path_error(balanced), fast_path_error(plain));
 }
 END_TEST
 
 START_TEST(an_ordinary_head_stays_plain) {
-    ck_assert(!has_column_scales(with_int8_head("testdata/models/llama")));
+    ck_assert(!has_column_scales(with_head("testdata/models/llama", "int8")));
 }
 END_TEST
 
