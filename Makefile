@@ -50,8 +50,9 @@ LIBRUNNER := $(BUILD)/obj/librunner.a
 LIBCLI := $(BUILD)/obj/libcli.a
 LIBQUANTIZE := $(BUILD)/obj/libquantize.a
 PROGRAMS := $(BUILD)/bin/qquant $(BUILD)/bin/qrun
+DROPIN := $(BUILD)/lib/ternary_kernel.so
 
-all: $(PROGRAMS)
+all: $(DROPIN) $(PROGRAMS)
 
 deps:
 	@.ci/install_packages.sh $(PACKAGES)
@@ -89,6 +90,16 @@ $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQF
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link)
 
+# The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for zlib.
+$(BUILD)/obj/formats/file.o: COMPILE += -ffunction-sections
+$(BUILD)/obj/formats/file.o: Makefile
+
+# nodelete: the library's threads outlive a dlclose.
+$(DROPIN): $(call objects,runner/dropin) $(LIBRUNNER) $(LIBQFORMAT)
+	@mkdir -p $(@D)
+	$(call show,link $@) $(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -Wl,--exclude-libs,ALL,--gc-sections,-z,nodelete \
+	    -lm -pthread -o $@
+
 ## Tests
 
 # Each tests/*/test_*.c is a Check suite and a program of its own.
@@ -99,6 +110,8 @@ export QQ_BIN := $(abspath $(BUILD)/bin)
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$$($(PKG_CONFIG) --libs check))
+
+$(BUILD)/tests/runner/test_dropin: | $(DROPIN)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<
@@ -132,6 +145,10 @@ $(BUILD)/venv/%/ready: %/requirements.txt | $(DEPS)
 check-real: $(PROGRAMS) $(call venv,tests/oracle)
 	@$(call python,tests/oracle) tests/oracle/check_real.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
 	    $(if $(TEXT),--text "$(TEXT)") $(REAL_MODELS)
+
+.PHONY: check-dropin
+check-dropin: $(DROPIN) $(call venv,.ci)
+	@$(call python,.ci) tests/oracle/check_dropin.py $(DROPIN)
 
 ## Benchmarks
 
