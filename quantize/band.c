@@ -17,8 +17,11 @@ size_t qq_band_rows(const qq_item *item) {
 
 qf_mapping qq_band_source_bytes(const qq_band *band) {
     const qf_tensor *source = &band->item->source;
-    size_t row_bytes = band->item->entry->bytes / source->rows;
-    return (qf_mapping){source->part[QF_PART_VALUES] + band->first * row_bytes, band->rows * row_bytes};
+    size_t bytes = band->item->entry->bytes; /* a packed row need not be whole bytes */
+    size_t whole = bytes / source->rows, rest = bytes % source->rows, last = band->first + band->rows;
+    size_t start = band->first * whole + band->first * rest / source->rows;
+    size_t end = last * whole + last * rest / source->rows;
+    return (qf_mapping){source->part[QF_PART_VALUES] + start, end - start};
 }
 
 /* Offsets in a worker's scratch memory. */
@@ -27,7 +30,7 @@ typedef struct {
     size_t balanced; /* the same over the column scales, if there are any */
     size_t row;      /* float[cols] */
     size_t doubles;  /* double[2][cols], for a source in f64 */
-    size_t rounding; /* for qq_round_tile */
+    size_t rounding; /* for qq_round_tile or qq_copy_tile */
     size_t encoded;  /* the band's parts */
     size_t end;
 } scratch_layout;
@@ -49,7 +52,9 @@ static scratch_layout lay_out_scratch(const qq_item *item) {
     at.row = after(at.balanced, band.has_column_scales ? tile_bytes : 0);
     at.doubles = after(at.row, band.cols * sizeof(float));
     at.rounding = after(at.doubles, is_double(&item->source) ? 2 * band.cols * sizeof(double) : 0);
-    at.encoded = after(at.rounding, qf_is_quantized(band.encoding) ? qq_rounding_bytes(&band) : 0);
+    at.encoded =
+        after(at.rounding,
+              qf_is_quantized(band.encoding) ? qf_max(qq_rounding_bytes(&band), qq_copying_bytes(&band)) : 0);
     at.end = after(at.encoded, qf_buffer_bytes(&band));
     return at;
 }
@@ -120,6 +125,17 @@ bool qq_survey_band(const qq_band *band, void *scratch, qq_summary *summary, qf_
     return true;
 }
 
+bool qq_scan_band(const qq_band *band, void *scratch, qq_magnitudes *seen, qf_error *err) {
+    float *values = scratch_at(scratch, lay_out_scratch(band->item).tile);
+    size_t cols = band->source.cols;
+    for (size_t first = 0; first < band->rows && qq_may_be_ternary(seen); first += QF_TILE_ROWS) {
+        size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
+        if (!load_tile(band, first, rows, values, err)) return false;
+        for (size_t row = 0; row < rows; row++) qq_magnitudes_add_row(seen, values + row * cols, cols);
+    }
+    return true;
+}
+
 /* The floats nearest to FLT_MAX would round to infinity in bf16. */
 QF_VECTORIZED static void limit_to_bf16(const float *values, size_t count, float *restrict limited) {
     for (size_t i = 0; i < count; i++)
@@ -185,7 +201,11 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
         size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
         if (!load_tile(band, first, rows, tile, err)) return false;
-        if (quantized)
+        if (qq_is_copied(band->item))
+            qq_copy_tile(&band->item->exact,
+                         (qq_source_tile){&band->source, band->source_first + first, tile}, encoded,
+                         first / QF_TILE_ROWS, scratch_at(scratch, at.rounding));
+        else if (quantized)
             errors->clipped +=
                 qq_round_tile(rounding, encoded, first / QF_TILE_ROWS,
                               balance_tile(band->item, tile, rows, scratch_at(scratch, at.balanced)),

@@ -2,6 +2,7 @@
 #ifndef QUANTIZE_BAND_H
 #define QUANTIZE_BAND_H
 
+#include "quantize/magnitudes.h"
 #include "quantize/measure.h"
 #include "quantize/plan.h"
 #include "quantize/rounding.h"
@@ -20,11 +21,12 @@ size_t qq_band_rows(const qq_item *item);
 size_t qq_band_scratch_bytes(const qq_item *item);
 
 /* The band's share of the checkpoint's bytes. The shares of a tensor's bands tile it in order; they are
- * the band's own weights unless the tensor is transposed. */
+ * the band's own weights unless the tensor is transposed or packed. */
 qf_mapping qq_band_source_bytes(const qq_band *band);
 
-/* Both of these fail on a weight that is not finite, naming its index in the checkpoint. */
+/* These three fail on a weight that is not finite, naming its index in the checkpoint. */
 bool qq_survey_band(const qq_band *band, void *scratch, qq_summary *summary, qf_error *err);
+bool qq_scan_band(const qq_band *band, void *scratch, qq_magnitudes *seen, qf_error *err);
 
 /* Sets `encoded` to the band as a tensor of its own, in `scratch`, and adds the errors of those bytes. */
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,

@@ -1,11 +1,13 @@
 #include "quantize/convert.h"
 
+#include "formats/bitnet.h"
 #include "formats/manifest.h"
 #include "formats/output.h"
 #include "formats/write.h"
 #include "quantize/destination.h"
 #include "quantize/json_build.h"
 #include "quantize/report.h"
+#include "quantize/types.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,7 +43,7 @@ static json_t *source_json(const convert_job *job) {
 static bool start_manifest(convert_job *job, qf_error *err) {
     const qq_plan *plan = &job->plan;
     job->manifest = qq_json_merge(qf_manifest_new(err), json_pack("{so so}", "source", source_json(job),
-                                                                  "recipe", qq_recipe_json(plan->recipe)));
+                                                                  "recipe", qq_plan_recipe_json(plan)));
     if (!job->manifest) return qf_fail(err, "out of memory");
     for (size_t i = 0; i < plan->file_count; i++) {
         uint32_t crc = qq_weights_file_crc(plan, job->outcomes, i);
@@ -91,11 +93,13 @@ static bool write_manifest(convert_job *job, qf_error *err) {
     return ok;
 }
 
-static bool write_directory(convert_job *job, const qq_conversion *conversion, qf_error *err) {
+static bool write_directory(convert_job *job, qq_source *source, const qq_conversion *conversion,
+                            qf_error *err) {
     qf_replace_check *may_replace = conversion->force ? qq_replace_conversion : qq_replace_nothing;
     job->outcomes = qf_alloc(job->plan.item_count, sizeof *job->outcomes, err);
-    return job->outcomes && qq_source_is_spared(job->plan.source, conversion->output, err) &&
+    return job->outcomes && qq_source_is_spared(source, conversion->output, err) &&
            qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err) &&
+           (!source->bound || qf_bitnet_read_scales(&source->model, err)) &&
            qq_write_weights(&job->plan, job->output.staging.text, conversion->threads, conversion->progress,
                             job->outcomes, err) &&
            start_manifest(job, err) && write_companions(job, err) && write_report(job, err) &&
@@ -107,10 +111,10 @@ json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
     if (!source) return NULL;
     convert_job job = {0};
     json_t *report = NULL;
-    if (qq_plan_make(&job.plan, source, conversion->recipe, err)) {
+    if (qq_plan_make(&job.plan, source, conversion->recipe, conversion->threads, conversion->progress, err)) {
         if (conversion->dry_run)
             report = qq_report_make(&job.plan, NULL, err);
-        else if (write_directory(&job, conversion, err))
+        else if (write_directory(&job, source, conversion, err))
             report = json_incref(job.report);
     }
     qf_output_end(&job.output);

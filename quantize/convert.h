@@ -9,7 +9,7 @@ typedef struct {
     const char *output; /* not used in a dry run */
     const qq_recipe *recipe;
     bool force;     /* replace an earlier conversion */
-    bool dry_run;   /* read only headers and write nothing: the report has sizes but no errors */
+    bool dry_run;   /* write nothing: the report has sizes but no errors */
     size_t threads; /* 0 for the default */
     qq_progress progress;
 } qq_conversion;

@@ -16,7 +16,7 @@
 static qq_item *find_int8_head(const qq_plan *plan) {
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
         if (item->class == QQ_HEAD && item->target.encoding == &qf_int8 &&
-            item->target.grouping == QF_PER_GROUP)
+            item->target.grouping == QF_PER_GROUP && !qf_is_quantized(item->source.encoding))
             return item;
     return NULL;
 }

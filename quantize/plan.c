@@ -3,6 +3,8 @@
 #include "formats/manifest.h"
 #include "quantize/head_balance.h"
 #include "quantize/roles.h"
+#include "quantize/trained.h"
+#include "quantize/types.h"
 
 #include <fnmatch.h>
 #include <stdarg.h>
@@ -29,6 +31,7 @@ static bool holds_unreadable_weights(const qf_entry *entry) {
 static const char *reason_to_skip(const qf_entry *entry) {
     if (!entry->bytes) return "empty";
     if (!entry->tensor.encoding) return "not floating point";
+    if (fnmatch("*.weight_scale", entry->name, 0) == 0) return "folded into its matrix";
     return qf_is_derived_buffer(entry->name) ? "derived from the config"
                                              : "second copy of the tied embedding";
 }
@@ -38,7 +41,7 @@ static bool separate_skipped(qq_plan *plan, qf_error *err) {
     const qf_store *store = &plan->source->store;
     for (size_t i = 0; i < store->entry_count; i++) {
         const qf_entry *entry = &store->entries[i];
-        if (holds_unreadable_weights(entry))
+        if (!plan->items[i].entry && holds_unreadable_weights(entry))
             return qf_fail(err,
                            "tensor %s is %s, so this checkpoint seems to be quantized already; convert the "
                            "F32, F16, BF16 or F64 original",
@@ -49,47 +52,6 @@ static bool separate_skipped(qq_plan *plan, qf_error *err) {
             plan->skipped[plan->skipped_count++] = (qq_skipped){entry, reason_to_skip(entry)};
     }
     return plan->item_count > 0 || qf_fail(err, "%s has no weights to convert", plan->source->name);
-}
-
-static qq_type type_of_class(const qq_recipe *recipe, const qq_item *item) {
-    switch (item->class) {
-    case QQ_BODY: return qq_body_type(recipe);
-    case QQ_HEAD: return qq_head_type(recipe);
-    case QQ_EMBEDDING: return qq_embedding_type(recipe);
-    default: return qq_type_of(&item->source);
-    }
-}
-
-static void set_type(qq_item *item, qq_type type) {
-    item->target = qq_describe(type, item->source.rows, item->source.cols);
-}
-
-/* A glob for a whole layer matches its norms too; those take only float types. */
-static bool apply_override(qq_plan *plan, const qq_override *override, qf_error *err) {
-    bool matched = false, applied = false;
-    for (size_t i = 0; i < plan->item_count; i++) {
-        qq_item *item = &plan->items[i];
-        if (fnmatch(override->glob, item->entry->name, 0) != 0) continue;
-        matched = true;
-        if (item->class == QQ_KEPT && qf_is_quantized(override->type.encoding)) continue;
-        set_type(item, override->type);
-        applied = true;
-    }
-    if (!matched)
-        return qf_fail(err,
-                       "--set '%s' matches no tensor that is stored; a glob must match a whole name, and "
-                       "`qquant inspect` lists the names",
-                       override->glob);
-    return applied || qf_fail(err, "--set '%s' matches only norms, biases or positions, which stay in float",
-                              override->glob);
-}
-
-static bool choose_types(qq_plan *plan, qf_error *err) {
-    for (size_t i = 0; i < plan->item_count; i++)
-        set_type(&plan->items[i], type_of_class(plan->recipe, &plan->items[i]));
-    for (size_t i = 0; i < plan->recipe->override_count; i++)
-        if (!apply_override(plan, &plan->recipe->overrides[i], err)) return false;
-    return true;
 }
 
 static qq_plan_file *file_for_part(qq_plan *plan, qf_part part) {
@@ -111,10 +73,10 @@ static void place_parts(qq_plan *plan, qq_item *item) {
     }
 }
 
-static bool has_class(const qq_plan *plan, qq_class class) {
-    for (size_t i = 0; i < plan->item_count; i++)
-        if (plan->items[i].class == class) return true;
-    return false;
+size_t qq_count_class(const qq_plan *plan, qq_class class) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->item_count; i++) count += plan->items[i].class == class;
+    return count;
 }
 
 static bool warn_of_unknown_architecture(qq_plan *plan, qf_error *err) {
@@ -127,10 +89,10 @@ static bool warn_of_unknown_architecture(qq_plan *plan, qf_error *err) {
 }
 
 static bool warn_of_unused_embedding_type(qq_plan *plan, qf_error *err) {
-    if (!plan->recipe->embedding.encoding || has_class(plan, QQ_EMBEDDING)) return true;
+    if (!plan->recipe->embedding.encoding || qq_count_class(plan, QQ_EMBEDDING)) return true;
     if (!plan->source->bound)
         return qq_plan_warn(plan, err, "--embedding has no effect: no tensor is named like one; use --set");
-    qq_type_name head = qq_name_type(qq_head_type(plan->recipe));
+    qq_type_name head = qq_name_class_type(plan, QQ_HEAD);
     if (strcmp(head.text, qq_name_type(plan->recipe->embedding).text) == 0) return true;
     return qq_plan_warn(plan, err,
                         "--embedding has no effect: the embedding is tied to the head, and is stored once at "
@@ -144,13 +106,17 @@ static bool warn_of_unused_options(qq_plan *plan, qf_error *err) {
     if (recipe->body_group.given && !qf_is_quantized(body) &&
         !qq_plan_warn(plan, err, "--group-size has no effect: %s has no scales", body->name))
         return false;
-    if (recipe->head.encoding && !has_class(plan, QQ_HEAD) &&
+    if (recipe->head.encoding && !qq_count_class(plan, QQ_HEAD) &&
         !qq_plan_warn(plan, err, "--head has no effect: no tensor is named like one; use --set"))
+        return false;
+    if (recipe->ternary_threshold != QQ_DEFAULT_TERNARY_THRESHOLD && plan->form != QQ_ORDINARY &&
+        !qq_plan_warn(plan, err, "--ternary-threshold has no effect on trained trits: they are copied"))
         return false;
     return warn_of_unused_embedding_type(plan, err);
 }
 
-bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, qf_error *err) {
+bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, size_t threads,
+                  qq_progress progress, qf_error *err) {
     size_t count = source->store.entry_count;
     *plan = (qq_plan){.source = source, .recipe = recipe, .warnings = json_array()};
     plan->items = qf_alloc(count, sizeof *plan->items, err);
@@ -158,7 +124,9 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
     if (!plan->items || !plan->skipped || !plan->warnings) return qf_fail(err, "out of memory");
 
     qq_assign_roles(plan->items, source);
-    if (!separate_skipped(plan, err) || !choose_types(plan, err) || !qq_balance_head(plan, err)) return false;
+    if (!separate_skipped(plan, err) || !qq_find_trained_ternary(plan, threads, progress, err) ||
+        !qq_choose_types(plan, err) || !qq_balance_head(plan, err))
+        return false;
     for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
     return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err);
 }
@@ -176,7 +144,7 @@ qf_entry qq_stored_entry(const qq_item *item) {
     entry.dtype = NULL;
     entry.tensor = item->target;
     entry.bytes = qf_tensor_bytes(&item->target);
-    if (item->source.transposed) {
+    if (entry.rank == 2) { /* the checkpoint's may be transposed or packed */
         entry.shape[0] = item->target.rows;
         entry.shape[1] = item->target.cols;
     }

@@ -1,8 +1,8 @@
-/* What a conversion will write: each tensor's type and place. Made from headers alone. */
+/* What a conversion will write: each tensor's type and place. */
 #ifndef QUANTIZE_PLAN_H
 #define QUANTIZE_PLAN_H
 
-#include "quantize/recipe.h"
+#include "quantize/exact.h"
 #include "quantize/source.h"
 
 /* Which of the recipe's types a tensor takes. */
@@ -13,6 +13,15 @@ typedef enum {
     QQ_KEPT, /* norms, biases and learned positions: the source's own float */
 } qq_class;
 
+/* How a checkpoint holds a model that was trained with ternary weights. */
+typedef enum {
+    QQ_ORDINARY, /* it was not */
+    QQ_PACKED_DIVIDED,
+    QQ_PACKED_MULTIPLIED,
+    QQ_MASTER_WEIGHTS,
+    QQ_UNPACKED_FLOATS,
+} qq_form;
+
 enum { QQ_NO_LAYER = -1 };
 
 typedef struct {
@@ -20,7 +29,8 @@ typedef struct {
     qq_class class;
     const char *role; /* such as "q" or "bias" */
     int layer;
-    qf_tensor source;              /* as [out, in] */
+    qf_tensor source; /* as [out, in]; floats, or a view of codes and scales */
+    qq_exact exact;
     qf_tensor target;              /* a description: it has no parts */
     const float *column_scales;    /* when the target has them */
     size_t offsets[QF_PART_COUNT]; /* of each part in its file */
@@ -39,6 +49,7 @@ typedef struct {
 typedef struct {
     const qq_source *source;
     const qq_recipe *recipe;
+    qq_form form;
     qq_item *items; /* in the order of their names, which is also their order in each file */
     size_t item_count;
     qq_skipped *skipped;
@@ -50,8 +61,16 @@ typedef struct {
     json_t *warnings; /* an array of strings */
 } qq_plan;
 
-/* Borrows the source and the recipe. Release the plan even if this fails. */
-bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, qf_error *err);
+/* Called on the caller's thread with the share done so far. Returning false cancels the work. */
+typedef struct {
+    bool (*report)(void *context, double fraction); /* may be NULL */
+    void *context;
+} qq_progress;
+
+/* Reads weights only to recognise a ternary model (see trained.h), on `threads` threads or 0 for the
+ * default. Borrows the source and the recipe. Release the plan even if this fails. */
+bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, size_t threads,
+                  qq_progress progress, qf_error *err);
 
 /* Accepts a zeroed plan. */
 void qq_plan_release(qq_plan *plan);
@@ -61,6 +80,13 @@ bool qq_plan_warn(qq_plan *plan, qf_error *err, const char *format, ...) QF_PRIN
 
 /* The item as the converted directory holds it. The name is borrowed. */
 qf_entry qq_stored_entry(const qq_item *item);
+
+size_t qq_count_class(const qq_plan *plan, qq_class class);
+
+/* Whether the item's codes and scales are taken from the source, not chosen by rounding. */
+static inline bool qq_is_copied(const qq_item *item) {
+    return qq_holds_exactly(&item->exact, &item->target);
+}
 
 static inline size_t qq_item_weights(const qq_item *item) {
     return item->source.rows * item->source.cols;

@@ -2,6 +2,8 @@
 
 #include "formats/manifest.h"
 #include "quantize/json_build.h"
+#include "quantize/trained.h"
+#include "quantize/types.h"
 
 #include <string.h>
 
@@ -16,9 +18,9 @@ static const char *label_by_type(const qq_item *item, qq_type_name *space) {
     return space->text;
 }
 
-static const char *label_by_encoding(const qq_item *item, qq_type_name *space) {
+static const char *label_by_rounding(const qq_item *item, qq_type_name *space) {
     (void)space;
-    return item->target.encoding->name;
+    return qq_is_copied(item) ? "copied" : item->target.encoding->name;
 }
 
 static const char *label_by_role(const qq_item *item, qq_type_name *space) {
@@ -53,7 +55,7 @@ static totals add_up(const qq_plan *plan, const qq_outcome *outcomes, label_fn *
 }
 
 bool qq_warn_of_errors(qq_plan *plan, const qq_outcome *outcomes, qf_error *err) {
-    totals ternary = add_up(plan, outcomes, label_by_encoding, qf_ternary.name);
+    totals ternary = add_up(plan, outcomes, label_by_rounding, qf_ternary.name);
     double error = qq_relative_error(&ternary.errors);
     if (error <= HARMLESS_TERNARY_ERROR) return true;
     return qq_plan_warn(plan, err,
@@ -119,18 +121,31 @@ static json_t *files_json(const qq_plan *plan) {
     return files;
 }
 
+static json_t *trained_ternary_json(const qq_plan *plan, const qq_outcome *outcomes) {
+    if (plan->form == QQ_ORDINARY) return json_null();
+    size_t matrices = qq_count_class(plan, QQ_BODY), exact = 0;
+    json_t *found =
+        json_pack("{ss so}", "form", qq_form_name(plan->form), "body_matrices", qq_json_size(matrices));
+    if (!outcomes) return found;
+    for (size_t i = 0; i < plan->item_count; i++)
+        exact += plan->items[i].class == QQ_BODY && outcomes[i].errors.max_error == 0;
+    return qq_json_merge(
+        found, json_pack("{so sb}", "exact_matrices", qq_json_size(exact), "body_exact", exact == matrices));
+}
+
 json_t *qq_report_make(const qq_plan *plan, const qq_outcome *outcomes, qf_error *err) {
     const qq_source *source = plan->source;
     const char *architecture = source->bound ? source->model.config.architecture->model_type : NULL;
     totals all = add_up(plan, outcomes, NULL, NULL);
     json_t *report =
         json_pack("{ss ss? so so}", "source", source->name, "architecture", architecture, "recipe",
-                  qq_recipe_json(plan->recipe), "source_bytes", qq_json_size(all.source_bytes));
+                  qq_plan_recipe_json(plan), "source_bytes", qq_json_size(all.source_bytes));
     report = qq_json_merge(report, qq_json_amounts(all.weights, "total_bytes", all.bytes));
     if (outcomes) {
         totals matrices = add_up(plan, outcomes, label_by_class, "matrix");
         report = qq_json_set(report, "relative_error", json_real(qq_relative_error(&matrices.errors)));
     }
+    report = qq_json_set(report, "trained_ternary", trained_ternary_json(plan, outcomes));
     report = qq_json_set(report, "warnings", json_incref(plan->warnings));
     report = qq_json_set(report, "files", files_json(plan));
     report = qq_json_set(report, "types", groups_json(plan, outcomes, label_by_type));

@@ -17,6 +17,8 @@ static void assign_modules(qq_item *items, const qq_source *source, const qf_mod
     for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
         const qf_module *module = &modules->role[role];
         if (module->bias) items[module->bias - entries] = make_item(module->bias, QQ_KEPT, "bias", layer);
+        if (module->input_norm)
+            items[module->input_norm - entries] = make_item(module->input_norm, QQ_KEPT, "input_norm", layer);
         if (!module->weight || (role == QF_ROLE_EMBEDDING && source->model.tied)) continue;
         qq_item *item = &items[module->weight - entries];
         *item = make_item(module->weight, class_of_role(role), qf_role_name(role), layer);

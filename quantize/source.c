@@ -64,6 +64,19 @@ void qq_source_close(qq_source *source) {
     free(source);
 }
 
+void qq_source_release_entry(const qq_source *source, const qf_entry *entry) {
+    const qf_store *store = &source->store;
+    for (size_t i = 0; i < store->file_count; i++) {
+        const qf_mapping *file = &store->files[i].mapping;
+        size_t offset = (uintptr_t)entry->tensor.part[QF_PART_VALUES] - (uintptr_t)file->data;
+        if (offset >= file->size) continue;
+        size_t start = offset - qf_min(offset, QQ_FAULT_REACH);
+        size_t end = qf_min(offset + entry->bytes + QQ_FAULT_REACH, file->size);
+        qf_release_pages(file->data + start, end - start);
+        return;
+    }
+}
+
 static bool file_is_spared(const qq_source *source, const char *name, const char *output, qf_error *err) {
     qf_path path;
     return qf_path_join(&path, source->store.directory.text, name, err) &&

@@ -17,6 +17,11 @@ typedef struct {
 qq_source *qq_source_open(const char *path, qf_error *err);
 void qq_source_close(qq_source *source);
 
+enum { QQ_FAULT_REACH = 2 << 20 }; /* touching one page may map this much of the file around it */
+
+/* Drops a tensor's pages from resident memory, and the neighbours that faults brought in with them. */
+void qq_source_release_entry(const qq_source *source, const qf_entry *entry);
+
 /* Fails if replacing the directory `output` would harm any file of the source. */
 bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *err);
 

@@ -10,7 +10,6 @@ enum {
     ROUND_BYTES = 32 << 20,   /* of the source */
     SCRATCH_BYTES = 64 << 20, /* for all threads together */
     ROUND_BANDS = 256,
-    FAULT_REACH = 2 << 20, /* touching one page may map this much of the file around it */
     GATHER_ABOVE = ROUND_BYTES / 2,
 };
 
@@ -86,20 +85,6 @@ size_t qq_sweep_bytes(const qq_plan *plan, bool (*wants)(const qq_item *item)) {
     return bytes;
 }
 
-/* Drops a tensor's pages, and the neighbours that faults brought in with them. */
-static void release_item(const qq_plan *plan, const qq_item *item) {
-    const qf_store *store = &plan->source->store;
-    for (size_t i = 0; i < store->file_count; i++) {
-        const qf_mapping *file = &store->files[i].mapping;
-        size_t offset = (uintptr_t)item->source.part[QF_PART_VALUES] - (uintptr_t)file->data;
-        if (offset >= file->size) continue;
-        size_t start = offset - qf_min(offset, FAULT_REACH);
-        size_t end = qf_min(offset + item->entry->bytes + FAULT_REACH, file->size);
-        qf_release_pages(file->data + start, end - start);
-        return;
-    }
-}
-
 /* Any band of a transposed tensor touches all of its pages. A large one gets rounds to itself, and
  * each round's rows are copied out first. */
 static bool needs_gathering(const qq_item *item) {
@@ -121,9 +106,10 @@ static bool gather_round(qq_sweeper *sweeper, qf_error *err) {
     size_t cols_between_releases = qf_ceil_div(GATHER_ABOVE, stride);
     for (size_t col = 0; col < copy.cols; col++) {
         memcpy(sweeper->gathered + col * length, from + col * stride, length);
-        if ((col + 1) % cols_between_releases == 0) release_item(sweeper->plan, item);
+        if ((col + 1) % cols_between_releases == 0)
+            qq_source_release_entry(sweeper->plan->source, item->entry);
     }
-    release_item(sweeper->plan, item);
+    qq_source_release_entry(sweeper->plan->source, item->entry);
     for (size_t i = 0; i < sweeper->task_count; i++) {
         qq_band *band = &sweeper->tasks[i].band;
         band->source = copy;
@@ -155,7 +141,7 @@ static bool fill_round(qq_sweeper *sweeper) {
         resident += qq_band_source_bytes(&band).size;
         if (previous && band.item != previous) {
             if (needs_gathering(previous) || needs_gathering(band.item)) break;
-            resident += (size_t)2 * FAULT_REACH;
+            resident += (size_t)2 * QQ_FAULT_REACH;
         }
         if (previous && resident > ROUND_BYTES) break;
         sweeper->tasks[sweeper->task_count++].band = band;
@@ -186,7 +172,8 @@ static bool run_round(qq_sweeper *sweeper, size_t *done, qf_error *err) {
         if (!task->ok) return qf_fail(err, "%s", task->err.text);
         sweeper->pass->collect(sweeper->pass->context, &task->band, result_of(sweeper, i));
         *done += qq_band_source_bytes(&task->band).size;
-        if (i == 0 || task->band.first == 0) release_item(sweeper->plan, task->band.item);
+        if (i == 0 || task->band.first == 0)
+            qq_source_release_entry(sweeper->plan->source, task->band.item->entry);
     }
     return true;
 }

@@ -7,12 +7,6 @@
 
 #include "quantize/band.h"
 
-/* Called on the caller's thread with the share done so far. Returning false cancels the work. */
-typedef struct {
-    bool (*report)(void *context, double fraction); /* may be NULL */
-    void *context;
-} qq_progress;
-
 typedef struct {
     bool (*wants)(const qq_item *item); /* NULL for all */
     /* Runs on any thread, with the scratch memory that band.h asks for and a zeroed result. */

@@ -43,7 +43,7 @@ static bool has_one_scale(const qf_tensor *t) {
 
 /* Whether all of a tensor must be seen before any of it is written. */
 static bool needs_survey(const qq_item *item) {
-    return has_one_scale(&item->target) || narrows_to_f16(item);
+    return (has_one_scale(&item->target) && !qq_is_copied(item)) || narrows_to_f16(item);
 }
 
 static bool survey_band(void *context, const qq_band *band, void *scratch, void *result, qf_error *err) {

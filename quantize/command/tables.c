@@ -61,6 +61,18 @@ static void print_groups(const json_t *report, const char *key, const char *titl
     }
 }
 
+static void print_trained_ternary(const json_t *found) {
+    const char *form = cli_text_at(found, "form");
+    double matrices = cli_number_at(found, "body_matrices"), exact = cli_number_at(found, "exact_matrices");
+    if (!qf_json_get(found, "body_exact"))
+        cli_print_row("Trained ternary (%s)", form);
+    else if (json_is_true(json_object_get(found, "body_exact")))
+        cli_print_row("Trained ternary (%s): the body is exact, all %.0f matrices", form, matrices);
+    else
+        cli_print_row("Trained ternary (%s): %.0f of the body's %.0f matrices are exact", form, exact,
+                      matrices);
+}
+
 void cli_print_summary(const json_t *report) {
     double bytes = cli_number_at(report, "total_bytes");
     bool known = qf_json_get(report, "architecture") != NULL;
@@ -68,6 +80,8 @@ void cli_print_summary(const json_t *report) {
                   known ? cli_text_at(report, "architecture") : "unknown architecture",
                   cli_bytes(cli_number_at(report, "source_bytes")).text, cli_bytes(bytes).text, bytes,
                   cli_number_at(report, "bits_per_weight"));
+    const json_t *trained_ternary = qf_json_get(report, "trained_ternary");
+    if (trained_ternary) print_trained_ternary(trained_ternary);
     if (qf_json_get(report, "relative_error"))
         cli_print_row("Relative error over all matrices: %s", cli_error_cell(report).text);
     size_t skipped = json_array_size(json_object_get(report, "skipped"));
