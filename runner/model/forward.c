@@ -8,65 +8,106 @@
 typedef struct {
     qr_session *session;
     const int32_t *ids;
+    float *hidden;
 } embedding_job;
 
 static void embed_token(void *context, size_t token, size_t worker) {
     const embedding_job *j = context;
     const qr_session *s = j->session;
-    const qf_config *c = s->config;
     const qf_module *shared = qr_model_weights(s->model)->shared.role;
-    size_t position = s->length + token, pairs = c->head_dim / 2;
-    float *hidden = s->hidden + token * c->hidden, *turns = s->turns + token * c->head_dim;
+    float *hidden = j->hidden + token * s->config->hidden, *learned = s->workers[worker].scratch;
     qf_decode_row(&shared[QF_ROLE_EMBEDDING].tensor, (size_t)j->ids[token], hidden);
-    if (shared[QF_ROLE_POSITIONS].weight) {
-        float *learned = s->workers[worker].scratch;
-        qf_decode_row(&shared[QF_ROLE_POSITIONS].tensor, position, learned);
-        s->kernels->add_scaled(hidden, learned, 1, c->hidden);
-    }
-    for (size_t i = 0; c->rope.theta > 0 && i < pairs; i++) {
-        double angle = (double)position * s->frequencies[i];
-        turns[i] = (float)(cos(angle) * c->rope.amplitude);
-        turns[pairs + i] = (float)(sin(angle) * c->rope.amplitude);
+    if (!shared[QF_ROLE_POSITIONS].weight) return;
+    qf_decode_row(&shared[QF_ROLE_POSITIONS].tensor, s->length + token, learned);
+    s->kernels->add_scaled(hidden, learned, 1, s->config->hidden);
+}
+
+static void turn_token(void *context, size_t token, size_t worker) {
+    (void)worker;
+    const qr_session *s = context;
+    size_t pairs = s->config->head_dim / 2;
+    float *turns = s->turns + token * s->config->head_dim;
+    for (size_t i = 0; i < pairs; i++) {
+        double angle = (double)(s->length + token) * s->frequencies[i];
+        turns[i] = (float)(cos(angle) * s->config->rope.amplitude);
+        turns[pairs + i] = (float)(sin(angle) * s->config->rope.amplitude);
     }
 }
 
-static void run_layer(qr_session *s, const qr_layer_pass *pass) {
+/* Fills in RoPE's angles for a batch, unless the last one had the same positions. */
+static void prepare_turns(qr_session *s, size_t tokens) {
+    if (s->config->rope.theta <= 0 || (s->turns_first == s->length && s->turns_count >= tokens)) return;
+    qr_pool_run(s->pool, tokens, turn_token, s);
+    s->turns_first = s->length;
+    s->turns_count = tokens;
+}
+
+static void run_layer(qr_session *s, const qr_layer_pass *pass, float *hidden) {
     const qf_module *m = pass->modules->role;
     const qf_module *first = m[QF_ROLE_QKV].weight ? &m[QF_ROLE_QKV] : &m[QF_ROLE_Q];
-    qr_project(s, &(qr_projection){s->hidden,
-                                   pass->tokens,
-                                   &m[QF_ROLE_ATTENTION_NORM],
-                                   {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
-                                   QR_STORE,
-                                   s->qkv});
+    qr_projection qkv = {
+        hidden,   pass->tokens, &m[QF_ROLE_ATTENTION_NORM], {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
+        QR_STORE, s->qkv};
+    if (!qr_project(s, &qkv)) return;
     qr_attend(s, pass);
     size_t tokens = pass->tokens - pass->first_needed;
-    if (!tokens) return;
-    float *hidden = s->hidden + pass->first_needed * s->config->hidden;
-    qr_project(s,
-               &(qr_projection){s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden});
+    hidden += pass->first_needed * s->config->hidden;
+    const qr_projection rest[] = {
+        {s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden},
+        {hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner},
+        {s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden},
+    };
+    for (size_t i = 0; tokens && i < QF_COUNT(rest) && qr_project(s, &rest[i]);) i++;
+}
+
+static void run_head(qr_session *s, const qf_modules *shared, const float *hidden, size_t tokens,
+                     float *logits) {
+    const qf_module *m = shared->role;
     qr_project(
-        s,
-        &(qr_projection){
-            hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner});
-    qr_project(s,
-               &(qr_projection){s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden});
+        s, &(qr_projection){hidden, tokens, &m[QF_ROLE_FINAL_NORM], {&m[QF_ROLE_HEAD]}, QR_STORE, logits});
 }
 
 static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {
     const qf_model *model = qr_model_weights(s->model);
     const qf_config *c = s->config;
-    qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, ids});
-    for (size_t i = 0; i < c->layers; i++)
-        run_layer(s, &(qr_layer_pass){&model->layers[i], &c->layer[i], i, tokens,
-                                      i + 1 < c->layers ? 0 : tokens - scored});
+    qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, ids, s->hidden});
+    prepare_turns(s, tokens);
+    for (size_t i = 0; i < c->layers; i++) {
+        size_t first_needed = i + 1 < c->layers ? 0 : tokens - scored;
+        run_layer(s, &(qr_layer_pass){&model->layers[i], &c->layer[i], i, tokens, first_needed}, s->hidden);
+    }
+    if (scored) run_head(s, &model->shared, s->hidden + (tokens - scored) * c->hidden, scored, logits);
     s->length += tokens;
-    if (!scored) return;
-    const qf_module *shared = model->shared.role;
-    const float *hidden = s->hidden + (tokens - scored) * c->hidden;
-    qr_project(s,
-               &(qr_projection){
-                   hidden, scored, &shared[QF_ROLE_FINAL_NORM], {&shared[QF_ROLE_HEAD]}, QR_STORE, logits});
+}
+
+void qr_run_embedding(qr_session *session, const int32_t *ids, size_t count, float *hidden) {
+    session->length = 0;
+    qr_pool_run(session->pool, count, embed_token, &(embedding_job){session, ids, hidden});
+}
+
+void qr_run_layer(qr_session *session, size_t layer, const qf_modules *modules, float *hidden, size_t count,
+                  const qr_observer *observer) {
+    const qf_config *c = session->config;
+    session->observer = observer;
+    for (session->length = 0; session->length < count; session->length += session->batch) {
+        qr_layer_pass pass = {modules, &c->layer[layer], 0, qf_min(session->batch, count - session->length),
+                              0};
+        prepare_turns(session, pass.tokens);
+        run_layer(session, &pass, hidden + session->length * c->hidden);
+    }
+    session->length = 0;
+    session->observer = NULL;
+}
+
+void qr_run_head(qr_session *session, const qf_modules *shared, const float *hidden, size_t count,
+                 float *logits, const qr_observer *observer) {
+    const qf_config *c = session->config;
+    session->observer = observer;
+    for (session->length = 0; session->length < count; session->length += session->batch)
+        run_head(session, shared, hidden + session->length * c->hidden,
+                 qf_min(session->batch, count - session->length), logits + session->length * c->vocab);
+    session->length = 0;
+    session->observer = NULL;
 }
 
 QF_VECTORIZED static bool are_finite(const float *values, size_t count) {

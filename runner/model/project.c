@@ -156,16 +156,27 @@ static bool is_present(const qf_module *module) {
     return module && module->weight;
 }
 
-void qr_project(qr_session *session, const qr_projection *projection) {
+static bool show_input(const job *j) {
+    const qr_session *s = j->session;
+    const qf_module *matrices[QF_COUNT(j->operands)];
+    for (size_t i = 0; i < j->operand_count; i++) matrices[i] = j->operands[i].module;
+    qr_seen_input input = {matrices, j->operand_count, j->norm ? s->normed : j->projection->input, s->length,
+                           j->projection->tokens};
+    return s->observer->see(s->observer->context, &input);
+}
+
+bool qr_project(qr_session *session, const qr_projection *projection) {
     job j = {.session = session,
              .projection = projection,
              .norm = is_present(projection->norm) ? projection->norm : NULL};
     for (size_t i = 0; i < QF_COUNT(projection->matrices); i++)
         if (is_present(projection->matrices[i])) add_operand(&j, projection->matrices[i]);
-    if (!j.operand_count) return;
+    if (!j.operand_count) return true;
     plan_tasks(&j);
     if (j.norm) qf_decode_row(&j.norm->tensor, 0, session->vectors[0]);
     if (j.norm && j.norm->bias) qf_decode_row(&j.norm->bias->tensor, 0, session->vectors[1]);
     qr_pool_run(session->pool, projection->tokens, prepare_token, &j);
+    if (session->observer && !show_input(&j)) return false;
     qr_pool_run(session->pool, j.task_count, projection->finish == QR_STORE ? store_rows : combine_rows, &j);
+    return true;
 }

@@ -20,6 +20,7 @@ typedef struct {
     float *output; /* [tokens][width of the result] */
 } qr_projection;
 
-void qr_project(qr_session *session, const qr_projection *projection);
+/* False, with nothing done, if the session's observer says to stop. */
+bool qr_project(qr_session *session, const qr_projection *projection);
 
 #endif

@@ -3,7 +3,7 @@
 #define RUNNER_MODEL_STATE_H
 
 #include "runner/kernels/kernels.h"
-#include "runner/model/session.h"
+#include "runner/model/layers.h"
 
 enum {
     QR_MOST_TASK_ROWS = 256, /* of a matrix, when there are few tokens */
@@ -26,8 +26,10 @@ struct qr_session {
     const qr_kernels *kernels;
     qr_options options; /* with the context filled in */
     qr_pool *pool;
-    size_t length; /* tokens in the cache */
-    size_t batch;  /* the most tokens in one pass */
+    size_t length;                   /* tokens in the cache */
+    size_t batch;                    /* the most tokens in one pass */
+    size_t turns_first, turns_count; /* the positions that `turns` is for */
+    const qr_observer *observer;     /* usually NULL */
 
     /* All that follows lies in one mapping, whose pages are touched only when used. */
     uint8_t *memory;
