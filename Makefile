@@ -146,6 +146,11 @@ check-real: $(PROGRAMS) $(call venv,tests/oracle)
 	@$(call python,tests/oracle) tests/oracle/check_real.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
 	    $(if $(TEXT),--text "$(TEXT)") $(REAL_MODELS)
 
+.PHONY: check-ternary
+check-ternary: $(PROGRAMS) $(call venv,tests/oracle)
+	$(if $(and $(MODELS),$(TEXT)),,$(error usage: make check-ternary MODELS='DIRECTORY...' TEXT=wiki.test.raw))
+	@$(call python,tests/oracle) tests/oracle/check_ternary.py --bin $(BUILD)/bin --text "$(TEXT)" $(MODELS)
+
 .PHONY: check-dropin
 check-dropin: $(DROPIN) $(call venv,.ci)
 	@$(call python,.ci) tests/oracle/check_dropin.py $(DROPIN)

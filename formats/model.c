@@ -83,6 +83,11 @@ static bool find_if_bit_linear(const binder *b, qf_module *module, qf_role role,
 static bool set_packed_weight(const binder *b, qf_module *module, qf_role role, size_t layer,
                               const qf_entry *weight) {
     qf_role_shape shape = qf_shape_of(&b->model->config, role);
+    if (shape.has_bias && b->model->config.bitnet.form == QF_PACKED_MULTIPLIED)
+        return qf_fail(b->err,
+                       "tensor %s has a bias, which offline autobitlinear multiplies by weight_scale though "
+                       "training does not; use the checkpoint of master weights",
+                       weight->name);
     if (strcmp(weight->dtype, "U8") != 0 || weight->rank != 2 ||
         weight->tensor.rows * QF_TRITS_PER_BYTE != shape.rows || weight->tensor.cols != shape.cols)
         return qf_fail(b->err,
