@@ -151,9 +151,12 @@ check-ternary: $(PROGRAMS) $(call venv,tests/oracle)
 	$(if $(and $(MODELS),$(TEXT)),,$(error usage: make check-ternary MODELS='DIRECTORY...' TEXT=wiki.test.raw))
 	@$(call python,tests/oracle) tests/oracle/check_ternary.py --bin $(BUILD)/bin --text "$(TEXT)" $(MODELS)
 
-.PHONY: check-dropin
+.PHONY: check-dropin check-planes
 check-dropin: $(DROPIN) $(call venv,.ci)
 	@$(call python,.ci) tests/oracle/check_dropin.py $(DROPIN)
+
+check-planes: $(PROGRAMS) $(call venv,.ci)
+	@$(call python,.ci) tests/oracle/plain_planes.py check --bin $(BUILD)/bin
 
 ## Benchmarks
 

@@ -127,6 +127,7 @@ static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t
     qf_role_shape shape = qf_shape_of(config, role);
     if (!shape.has_bias) return true;
     module->bias = require(b, role, layer, "bias");
+    if (!module->bias && b->store->kind == QF_STORE_PLAIN_PLANES) return true; /* each is optional there */
     return module->bias && check_entry(module->bias, 1, 1, shape.is_vector ? shape.cols : shape.rows, b->err);
 }
 
@@ -228,8 +229,8 @@ static qf_binding bind_with_config(qf_model *model, const qf_store *store, const
 qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err) {
     memset(model, 0, sizeof *model);
     const char *directory = store->directory.text;
-    json_t *config = NULL;
-    if (qf_has_file(directory, "config.json")) {
+    json_t *config = json_incref(store->config);
+    if (!config && qf_has_file(directory, "config.json")) {
         config = qf_json_load(directory, "config.json", QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, err);
         if (!config) return QF_BAD_MODEL;
     }

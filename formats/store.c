@@ -2,6 +2,7 @@
 
 #include "formats/hub_cache.h"
 #include "formats/manifest.h"
+#include "formats/plain_planes.h"
 #include "formats/safetensors.h"
 
 #include <errno.h>
@@ -98,6 +99,7 @@ static bool read_directory(qf_store *store, qf_error *err) {
     if (!qf_has_file(directory, QF_MANIFEST_NAME) || qf_has_file(directory, "model.safetensors") ||
         qf_has_file(directory, "model.safetensors.index.json"))
         return qf_safetensors_read_directory(store, err);
+    if (qf_is_plain_planes(directory)) return qf_plain_read(store, err);
     store->kind = QF_STORE_CONVERTED;
     store->manifest = qf_manifest_load(directory, err);
     return store->manifest && qf_manifest_read_tensors(store, err);
@@ -133,5 +135,6 @@ void qf_store_close(qf_store *store) {
     free(store->entries);
     free(store->files);
     json_decref(store->manifest);
+    json_decref(store->config);
     *store = (qf_store){0};
 }

@@ -1,4 +1,5 @@
-/* The named tensors of a checkpoint or a converted directory, mapped and checked for size. */
+/* The named tensors of a checkpoint, or of a converted or plain plane directory, mapped and checked for size.
+ */
 #ifndef FORMATS_STORE_H
 #define FORMATS_STORE_H
 
@@ -23,20 +24,21 @@ typedef struct {
     qf_mapping mapping;
 } qf_store_file;
 
-typedef enum { QF_STORE_SAFETENSORS, QF_STORE_CONVERTED } qf_store_kind;
+typedef enum { QF_STORE_SAFETENSORS, QF_STORE_CONVERTED, QF_STORE_PLAIN_PLANES } qf_store_kind;
 
 typedef struct {
     qf_store_kind kind;
     qf_path directory; /* where config.json and the tokenizer would be */
     json_t *manifest;  /* of a converted directory, else NULL */
+    json_t *config;    /* of a plain plane directory: config.json and what the format implies; else NULL */
     qf_entry *entries; /* sorted by name, a run of digits counting as a number */
     size_t entry_count;
     qf_store_file *files; /* those that hold tensors */
     size_t file_count;
 } qf_store;
 
-/* Opens a converted directory, a model directory, a .safetensors file, or org/name in the local
- * Hugging Face cache. Reads headers only. On failure the store is left zeroed. */
+/* Opens a converted or plain plane directory, a model directory, a .safetensors file, or org/name in the
+ * local Hugging Face cache. Reads headers only. On failure the store is left zeroed. */
 bool qf_store_open(qf_store *store, const char *path, qf_error *err);
 
 /* Accepts a zeroed store. */

@@ -13,7 +13,7 @@ static bool is_ours(const char *directory, const char *name, const json_t *liste
     return known && qf_has_file(directory, name);
 }
 
-static bool holds_only_ours(const char *directory, const json_t *listed, qf_error *err) {
+bool qq_holds_only_ours(const char *directory, const json_t *listed, qf_error *err) {
     DIR *stream = opendir(directory);
     if (!stream) return qf_fail(err, "cannot list %s: %s", directory, strerror(errno));
     const struct dirent *entry = readdir(stream);
@@ -30,7 +30,7 @@ bool qq_replace_conversion(const char *directory, qf_error *err) {
     /* Not qf_manifest_load: another version or a wrong checksum is a good reason to convert again. */
     json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, SIZE_MAX, 0, err);
     bool ok = qf_json_is(qf_json_get(manifest, "format"), QF_FORMAT_NAME)
-                  ? holds_only_ours(directory, qf_json_get(manifest, "files"), err)
+                  ? qq_holds_only_ours(directory, qf_json_get(manifest, "files"), err)
                   : qf_fail(err,
                             "%s holds other files, not a conversion, and is never replaced; choose a new or "
                             "empty directory",

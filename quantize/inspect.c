@@ -29,6 +29,9 @@ static json_t *architecture_json(const qf_store *store) {
 }
 
 static json_t *describe_store(const qf_store *store) {
+    static const char *const kinds[] = {[QF_STORE_SAFETENSORS] = "safetensors",
+                                        [QF_STORE_CONVERTED] = "converted",
+                                        [QF_STORE_PLAIN_PLANES] = "plain-planes"};
     size_t weights = 0, bytes = 0;
     json_t *tensors = json_array();
     for (size_t i = 0; i < store->entry_count; i++) {
@@ -37,8 +40,8 @@ static json_t *describe_store(const qf_store *store) {
         bytes += entry->bytes;
         tensors = qq_json_append(tensors, qq_json_entry(entry));
     }
-    json_t *description = json_pack("{ss sO?}", "kind", store->manifest ? "converted" : "safetensors",
-                                    "recipe", qf_json_get(store->manifest, "recipe"));
+    json_t *description =
+        json_pack("{ss sO?}", "kind", kinds[store->kind], "recipe", qf_json_get(store->manifest, "recipe"));
     description = qq_json_merge(description, architecture_json(store));
     description = qq_json_merge(description, qq_json_amounts(weights, "total_bytes", bytes));
     description = qq_json_set(description, "files", qq_store_files_json(store));

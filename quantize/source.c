@@ -37,7 +37,7 @@ static void name_source(qq_source *source, const char *path) {
 
 static bool read_source(qq_source *source, const char *path, qf_error *err) {
     if (!qf_store_open(&source->store, path, err)) return false;
-    if (source->store.kind == QF_STORE_CONVERTED)
+    if (source->store.kind != QF_STORE_SAFETENSORS)
         return qf_fail(err,
                        "%s is already converted; rounding it again would add errors that no report could "
                        "measure, so convert the original checkpoint",

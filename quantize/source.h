@@ -13,7 +13,7 @@ typedef struct {
     char name[NAME_MAX + 1]; /* UTF-8, and never a path of this machine */
 } qq_source;
 
-/* Reads headers only. Refuses a converted directory. NULL on failure. */
+/* Reads headers only. Refuses a converted or plain plane directory. NULL on failure. */
 qq_source *qq_source_open(const char *path, qf_error *err);
 void qq_source_close(qq_source *source);
 

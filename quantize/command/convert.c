@@ -7,11 +7,6 @@
 
 enum { WORST_TENSORS = 5 };
 
-static bool show_progress(void *bar, double fraction) {
-    cli_progress_show(bar, fraction);
-    return !cli_interrupted();
-}
-
 static void print_result(const qq_conversion *conversion, const json_t *report) {
     cli_print_summary(report);
     if (conversion->dry_run)
@@ -23,7 +18,7 @@ static void print_result(const qq_conversion *conversion, const json_t *report) 
 
 static int convert(qq_conversion conversion, bool as_json) {
     cli_progress bar = {.label = "converting"};
-    conversion.progress = (qq_progress){show_progress, &bar};
+    conversion.progress = (qq_progress){cli_show_progress, &bar};
     double start = qr_now();
     qf_error err;
     cli_catch_interrupts();

@@ -1,6 +1,7 @@
 #include "quantize/command/interrupt.h"
 
 #include "formats/error.h"
+#include "runner/cli/terminal.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -23,6 +24,11 @@ void cli_catch_interrupts(void) {
 
 bool cli_interrupted(void) {
     return caught != 0;
+}
+
+bool cli_show_progress(void *bar, double fraction) {
+    cli_progress_show(bar, fraction);
+    return !cli_interrupted();
 }
 
 void cli_exit_if_interrupted(void) {

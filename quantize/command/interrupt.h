@@ -9,6 +9,9 @@ void cli_catch_interrupts(void);
 
 bool cli_interrupted(void);
 
+/* A qq_progress report for a cli_progress, which cancels the work once a signal has been noted. */
+bool cli_show_progress(void *bar, double fraction);
+
 /* If a signal was noted, ends the program by it, so that a calling shell stops too. */
 void cli_exit_if_interrupted(void);
 

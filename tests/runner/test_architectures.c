@@ -8,10 +8,6 @@
 
 const char suite_name[] = "architectures";
 
-/* As a share of the largest logit. In models this narrow, rounding weights or activations to int8 moves
- * the worst logit by up to 0.046. */
-#define INT8_TOLERANCE 0.07
-
 /* Where a whole sequence would be slow. More than a tile of tokens, and more than any window. */
 enum { SHORT_TOKENS = 21 };
 

@@ -7,6 +7,10 @@
 /* The most that the exact path may differ from a reference, as a share of the largest logit. */
 #define EXACT_TOLERANCE 1e-4
 
+/* As a share of the largest logit. In models this narrow, rounding weights or activations to int8 moves
+ * the worst logit by up to 0.046. */
+#define INT8_TOLERANCE 0.07
+
 /* Its memory lasts until the test ends. */
 typedef struct {
     const char *directory;
