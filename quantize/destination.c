@@ -9,7 +9,7 @@
 static bool is_ours(const char *directory, const char *name, const json_t *listed) {
     if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0) return true;
     bool known = json_object_get(listed, name) || strcmp(name, QF_MANIFEST_NAME) == 0 ||
-                 strcmp(name, QQ_EVAL_NAME) == 0;
+                 strcmp(name, QQ_EVAL_NAME) == 0 || strcmp(name, QQ_EVAL_DRAFT_NAME) == 0;
     return known && qf_has_file(directory, name);
 }
 

@@ -6,6 +6,7 @@
 #include "formats/json.h"
 
 #define QQ_EVAL_NAME "eval.json"
+#define QQ_EVAL_DRAFT_NAME ".eval.json.qquant-new" /* a killed run may leave it */
 
 /* Fails unless each entry is a file, and is a key of `listed`, the manifest or an evaluation. */
 bool qq_holds_only_ours(const char *directory, const json_t *listed, qf_error *err);

@@ -32,6 +32,7 @@ bool qr_windows_load(qr_windows *windows, const char *path, const qr_tokenizer *
     if (!find_added_bos(tokenizer, &bos, err) || !qf_read_text(&text, path, QR_MAX_SCORED_BYTES, err))
         return false;
     bool ok = qr_encode(tokenizer, text.data, text.size, QR_ADD_SPECIAL, &windows->tokens, err);
+    windows->text_crc32 = qf_crc32(text.data, text.size);
     free(text.data);
     if (!ok) return qf_fail_in(err, "%s", path);
     windows->count = qf_min(windows->tokens.count / length, max_windows ? max_windows : SIZE_MAX);
@@ -47,8 +48,16 @@ void qr_windows_release(qr_windows *windows) {
     *windows = (qr_windows){0};
 }
 
+static size_t scored_per_window(const qr_windows *windows) {
+    return windows->length - 1 - windows->length / 2;
+}
+
+size_t qr_windows_scored_count(const qr_windows *windows) {
+    return windows->count * scored_per_window(windows);
+}
+
 static size_t steps_per_window(const qr_windows *windows) {
-    return qf_ceil_div(windows->length - 1 - windows->length / 2, QR_STEP_ROWS);
+    return qf_ceil_div(scored_per_window(windows), QR_STEP_ROWS);
 }
 
 size_t qr_windows_step_count(const qr_windows *windows) {

@@ -17,6 +17,7 @@ enum {
 typedef struct {
     qr_tokens tokens; /* if the tokenizer adds BOS, that has replaced the first token of each window */
     size_t length, count;
+    uint32_t text_crc32; /* of the whole text as read, so the same however the file was saved */
 } qr_windows;
 
 /* QR_DEFAULT_WINDOW, or the model's context if that is shorter. */
@@ -37,6 +38,9 @@ typedef struct {
 } qr_step;
 
 size_t qr_windows_step_count(const qr_windows *windows);
+
+/* The rows of all steps together. */
+size_t qr_windows_scored_count(const qr_windows *windows);
 
 /* Runs one step into logits[QR_STEP_ROWS][vocab]. A session takes a window's steps in order, and its
  * context must hold a window. Two sessions can go in step, so that their logits can be compared. */

@@ -1,0 +1,158 @@
+#include "quantize/eval/reference.h"
+
+#include "quantize/source.h"
+
+#include <string.h>
+
+static const char *directory_of(const qr_model *model) {
+    return qr_model_store(model)->directory.text;
+}
+
+static const char *source_name(const json_t *manifest) {
+    const char *name = json_string_value(json_object_get(json_object_get(manifest, "source"), "name"));
+    return name ? name : "model";
+}
+
+static json_t *name_reference(const qq_reference *reference) {
+    const json_t *manifest = qr_model_store(reference->model)->manifest;
+    if (manifest) return json_sprintf("%s (converted)", source_name(manifest));
+    qf_error nameless;
+    qq_source *source = qq_source_open(reference->evaluation->reference, &nameless);
+    json_t *name = json_string(source ? source->name : "model");
+    qq_source_close(source);
+    return name;
+}
+
+static bool load_windows(qr_windows *windows, const qq_reference *reference, const qr_model *model,
+                         qf_error *err) {
+    const qq_evaluation *evaluation = reference->evaluation;
+    qr_tokenizer *tokenizer = qr_tokenizer_open(directory_of(model), err);
+    if (!tokenizer) return false;
+    bool ok = qr_windows_load(windows, evaluation->text, tokenizer, qr_session_context(reference->session),
+                              evaluation->windows, err);
+    qr_tokenizer_close(tokenizer);
+    return ok;
+}
+
+bool qq_reference_open(qq_reference *reference, const qq_evaluation *evaluation, qf_error *err) {
+    *reference = (qq_reference){.evaluation = evaluation, .model = qr_model_open(evaluation->reference, err)};
+    if (!reference->model) return qf_fail_in(err, "the reference");
+    qr_options exact = {
+        .threads = evaluation->options.threads,
+        .context = evaluation->context ? evaluation->context : qr_default_window(reference->model),
+        .kv = QR_KV_F32,
+        .exact_activations = true,
+    };
+    reference->session = qr_session_new(reference->model, &exact, err);
+    if (!reference->session || !load_windows(&reference->windows, reference, reference->model, err))
+        return false;
+    reference->name = name_reference(reference);
+    reference->tensor_crcs = json_object();
+    return (reference->name && reference->tensor_crcs) || qf_fail(err, "out of memory");
+}
+
+void qq_reference_close(qq_reference *reference) {
+    json_decref(reference->tensor_crcs);
+    json_decref(reference->name);
+    qr_windows_release(&reference->windows);
+    qr_session_free(reference->session);
+    qr_model_close(reference->model);
+    *reference = (qq_reference){0};
+}
+
+static bool check_shape(const qf_config *model, const qf_config *reference, qf_error *err) {
+    const struct {
+        const char *name;
+        size_t model, reference;
+    } sizes[] = {
+        {"vocabulary size", model->vocab, reference->vocab},
+        {"number of layers", model->layers, reference->layers},
+        {"hidden size", model->hidden, reference->hidden},
+        {"MLP size", model->inner, reference->inner},
+        {"number of heads", model->heads, reference->heads},
+        {"number of key heads", model->kv_heads, reference->kv_heads},
+        {"head size", model->head_dim, reference->head_dim},
+    };
+    for (size_t i = 0; i < QF_COUNT(sizes); i++)
+        if (sizes[i].model != sizes[i].reference)
+            return qf_fail(err, "its %s is %zu, but the reference's is %zu", sizes[i].name, sizes[i].model,
+                           sizes[i].reference);
+    return true;
+}
+
+static bool has_same_tokenizer_file(const qr_model *model, const qr_model *other) {
+    const qr_model *models[] = {model, other};
+    qf_mapping files[2] = {0};
+    qf_path path;
+    qf_error unreadable;
+    bool same = true;
+    for (size_t i = 0; same && i < 2; i++)
+        same = qf_path_join(&path, directory_of(models[i]), "tokenizer.json", &unreadable) &&
+               qf_map_file(&files[i], path.text, &unreadable);
+    same = same && files[0].size == files[1].size && memcmp(files[0].data, files[1].data, files[0].size) == 0;
+    qf_unmap_file(&files[0]);
+    qf_unmap_file(&files[1]);
+    return same;
+}
+
+/* Files that differ may still mean the same, so then their tokens decide. */
+static bool check_tokens(const qq_reference *reference, const qr_model *model, qf_error *err) {
+    if (!qf_has_file(directory_of(model), "tokenizer.json") ||
+        has_same_tokenizer_file(model, reference->model))
+        return true;
+    const qr_windows *wanted = &reference->windows;
+    qr_windows own = {0};
+    size_t bytes = wanted->count * wanted->length * sizeof(int32_t);
+    bool ok = load_windows(&own, reference, model, err) &&
+              ((own.count == wanted->count && memcmp(own.tokens.ids, wanted->tokens.ids, bytes) == 0) ||
+               qf_fail(err, "its tokenizer.json and the reference's give different tokens for this text"));
+    qr_windows_release(&own);
+    return ok;
+}
+
+bool qq_reference_fits(const qq_reference *reference, const qr_model *model, qf_error *err) {
+    return (check_shape(qr_model_config(model), qr_model_config(reference->model), err) &&
+            check_tokens(reference, model, err)) ||
+           qf_fail_in(err, "%s cannot be compared with %s", directory_of(model),
+                      reference->evaluation->reference);
+}
+
+static const json_t *tensor_crc(qq_reference *reference, const char *name) {
+    const qf_entry *entry = qf_store_find(qr_model_store(reference->model), name);
+    if (entry && entry->dtype && !json_object_get(reference->tensor_crcs, name))
+        json_object_set_new(reference->tensor_crcs, name,
+                            json_integer(qf_crc32(entry->tensor.part[QF_PART_VALUES], entry->bytes)));
+    return json_object_get(reference->tensor_crcs, name);
+}
+
+/* The manifest lists the copy of config.json, which has the source's bytes. */
+static bool has_source_config(const qq_reference *reference, const json_t *manifest) {
+    const json_t *copy = json_object_get(json_object_get(manifest, "files"), "config.json");
+    qf_path path;
+    qf_mapping file = {0};
+    qf_error unreadable;
+    bool same = qf_path_join(&path, directory_of(reference->model), "config.json", &unreadable) &&
+                qf_map_file(&file, path.text, &unreadable) &&
+                qf_crc32(file.data, file.size) == json_integer_value(json_object_get(copy, "crc32"));
+    qf_unmap_file(&file);
+    return same;
+}
+
+static bool find_no_difference(qq_reference *reference, const json_t *manifest, qf_error *why) {
+    json_t *crcs = json_object_get(json_object_get(manifest, "source"), "tensor_crc32"), *crc;
+    const char *name;
+    if (qr_model_store(reference->model)->manifest) return qf_fail(why, "it is a conversion itself");
+    if (!json_object_size(crcs)) return qf_fail(why, "the manifest has no checksums of the source");
+    json_object_foreach (crcs, name, crc) {
+        if (!json_equal(crc, tensor_crc(reference, name))) return qf_fail(why, "tensor %s differs", name);
+    }
+    return has_source_config(reference, manifest) || qf_fail(why, "config.json differs");
+}
+
+bool qq_reference_is_source(qq_reference *reference, const json_t *manifest, qf_error *why) {
+    return find_no_difference(reference, manifest, why) ||
+           qf_fail_in(why,
+                      "the reference is not the %s that was converted, so the figures may hold more than "
+                      "the conversion's cost",
+                      source_name(manifest));
+}
