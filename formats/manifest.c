@@ -6,8 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_MANIFEST_BYTES = 64 << 20 };
-
 static const char *const grouping_names[] = {[QF_PER_TENSOR] = "tensor", [QF_PER_ROW] = "row"};
 
 const char *qf_part_file(qf_part part) {
@@ -114,24 +112,31 @@ static bool check_identity(json_t *manifest, qf_error *err) {
 }
 
 json_t *qf_manifest_load(const char *directory, qf_error *err) {
-    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, MAX_MANIFEST_BYTES, 0, err);
+    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, QF_MAX_MANIFEST_BYTES, 0, err);
     if (!manifest || check_identity(manifest, err)) return manifest;
     qf_add_context(err, "%s/" QF_MANIFEST_NAME, directory);
     json_decref(manifest);
     return NULL;
 }
 
+bool qf_manifest_read_file(const char *directory, const char *name, const json_t *record, size_t *size,
+                           size_t *crc32, qf_error *err) {
+    if (!qf_is_inner_name(name))
+        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": the file name \"%s\" leads out of the directory",
+                       directory, name);
+    if (!qf_json_to_size(json_object_get(record, "size"), size) ||
+        !qf_json_to_size(json_object_get(record, "crc32"), crc32))
+        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": file %s has no size or no crc32", directory, name);
+    return true;
+}
+
 static bool check_file(const char *directory, const char *name, const json_t *record, qf_error *err) {
     size_t size, crc32;
     qf_path path;
     struct stat status;
-    if (!qf_is_inner_name(name))
-        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": the file name \"%s\" leads out of the directory",
-                       directory, name);
-    if (!qf_json_to_size(json_object_get(record, "size"), &size) ||
-        !qf_json_to_size(json_object_get(record, "crc32"), &crc32))
-        return qf_fail(err, "%s/" QF_MANIFEST_NAME ": file %s has no size or no crc32", directory, name);
-    if (!qf_path_join(&path, directory, name, err)) return false;
+    if (!qf_manifest_read_file(directory, name, record, &size, &crc32, err) ||
+        !qf_path_join(&path, directory, name, err))
+        return false;
     if (stat(path.text, &status))
         return qf_fail(err, "%s: %s; copy or convert the model again", path.text, strerror(errno));
     if ((size_t)status.st_size == size) return true;

@@ -6,7 +6,7 @@
 
 #define QF_MANIFEST_NAME "manifest.json"
 #define QF_FORMAT_NAME "qquant"
-enum { QF_FORMAT_VERSION = 1, QF_PART_ALIGNMENT = 64 };
+enum { QF_FORMAT_VERSION = 1, QF_PART_ALIGNMENT = 64, QF_MAX_MANIFEST_BYTES = 64 << 20 };
 
 /* The file in which writers put a part, such as "weights.pos". Several parts may share one. */
 const char *qf_part_file(qf_part part);
@@ -26,6 +26,10 @@ char *qf_manifest_seal(json_t *manifest, qf_error *err);
 
 /* Loads a directory's manifest, checking its format name, version and own checksum. */
 json_t *qf_manifest_load(const char *directory, qf_error *err);
+
+/* Reads one member of "files", refusing a name that leads out of the directory. */
+bool qf_manifest_read_file(const char *directory, const char *name, const json_t *record, size_t *size,
+                           size_t *crc32, qf_error *err);
 
 /* Fills a store from store->manifest, checking the size of every file and the extent of every part. */
 bool qf_manifest_read_tensors(qf_store *store, qf_error *err);

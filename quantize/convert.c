@@ -36,6 +36,13 @@ static json_t *source_json(const convert_job *job) {
     json_t *crcs = json_object();
     for (size_t i = 0; i < job->plan.item_count; i++)
         crcs = qq_json_set(crcs, job->plan.items[i].entry->name, json_integer(job->outcomes[i].source_crc));
+    for (size_t i = 0; i < job->plan.skipped_count; i++) {
+        const qf_entry *entry = job->plan.skipped[i].entry;
+        if (!qq_is_folded_scale(entry)) continue;
+        uint32_t crc = qf_crc32(entry->tensor.part[QF_PART_VALUES], entry->bytes);
+        crcs = qq_json_set(crcs, entry->name, json_integer(crc));
+        qq_source_release_entry(source, entry);
+    }
     return json_pack("{ss so so}", "name", source->name, "files", qq_store_files_json(&source->store),
                      "tensor_crc32", crcs);
 }

@@ -28,10 +28,14 @@ static bool holds_unreadable_weights(const qf_entry *entry) {
     return !is_integer || strstr(last_word, "weight") || strstr(last_word, "_blocks");
 }
 
+bool qq_is_folded_scale(const qf_entry *skipped) {
+    return fnmatch("*.weight_scale", skipped->name, 0) == 0;
+}
+
 static const char *reason_to_skip(const qf_entry *entry) {
     if (!entry->bytes) return "empty";
     if (!entry->tensor.encoding) return "not floating point";
-    if (fnmatch("*.weight_scale", entry->name, 0) == 0) return "folded into its matrix";
+    if (qq_is_folded_scale(entry)) return "folded into its matrix";
     return qf_is_derived_buffer(entry->name) ? "derived from the config"
                                              : "second copy of the tied embedding";
 }

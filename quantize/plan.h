@@ -81,6 +81,9 @@ bool qq_plan_warn(qq_plan *plan, qf_error *err, const char *format, ...) QF_PRIN
 /* The item as the converted directory holds it. The name is borrowed. */
 qf_entry qq_stored_entry(const qq_item *item);
 
+/* Whether a skipped tensor lives on in a stored one, as a BitNet matrix's scale does. */
+bool qq_is_folded_scale(const qf_entry *skipped);
+
 size_t qq_count_class(const qq_plan *plan, qq_class class);
 
 /* Whether the item's codes and scales are taken from the source, not chosen by rounding. */

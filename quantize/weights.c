@@ -1,5 +1,6 @@
 #include "quantize/weights.h"
 
+#include "formats/checksums.h"
 #include "formats/manifest.h"
 #include "formats/write.h"
 #include "pack/half.h"
@@ -27,10 +28,6 @@ typedef struct {
 
 static size_t index_of(const weights_job *job, const qq_band *band) {
     return (size_t)(band->item - job->plan->items);
-}
-
-static uint32_t join_crcs(uint32_t first, uint32_t second, size_t second_bytes) {
-    return (uint32_t)crc32_combine(first, second, (z_off_t)second_bytes);
 }
 
 static bool narrows_to_f16(const qq_item *item) {
@@ -102,10 +99,10 @@ static void collect_outcome(void *context, const qq_band *band, const void *resu
     qq_outcome *total = &job->outcomes[index_of(job, band)];
     qq_errors_add(&total->errors, &written->outcome.errors);
     total->source_crc =
-        join_crcs(total->source_crc, written->outcome.source_crc, qq_band_source_bytes(band).size);
+        qf_crc32_join(total->source_crc, written->outcome.source_crc, qq_band_source_bytes(band).size);
     for (qf_part part = 0; part < QF_PART_COUNT; part++)
         total->part_crc[part] =
-            join_crcs(total->part_crc[part], written->outcome.part_crc[part], written->part_bytes[part]);
+            qf_crc32_join(total->part_crc[part], written->outcome.part_crc[part], written->part_bytes[part]);
 }
 
 static bool run_passes(weights_job *job, qq_sweeper *sweeper, qf_error *err) {
@@ -150,7 +147,7 @@ uint32_t qq_weights_file_crc(const qq_plan *plan, const qq_outcome *outcomes, si
             size_t bytes = qf_part_bytes(&item->target, part);
             if (!bytes || plan->part_file[part] != file) continue;
             crc = (uint32_t)crc32_z(crc, padding, item->offsets[part] - end);
-            crc = join_crcs(crc, outcomes[i].part_crc[part], bytes);
+            crc = qf_crc32_join(crc, outcomes[i].part_crc[part], bytes);
             end = item->offsets[part] + bytes;
         }
     }

@@ -1,0 +1,129 @@
+/* The directory against its manifest. */
+#include "formats/checksums.h"
+#include "formats/manifest.h"
+#include "quantize/destination.h"
+#include "quantize/report.h"
+#include "quantize/verify/audit.h"
+#include "runner/pool.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+/* Returns whether the files are fit to be mapped. */
+static bool judge_files(qq_audit *audit, qf_checksums *sums) {
+    qf_error err;
+    qr_pool *pool = qr_pool_new(audit->threads, &err);
+    if (!pool) return qq_audit_give_up(audit, &err);
+    qr_pool_run(pool, sums->piece_count, qf_checksum_piece, sums);
+    qr_pool_free(pool);
+    bool usable = true;
+    for (size_t i = 0; i < sums->file_count; i++) {
+        qf_file_state state = qf_checksums_judge(sums, i, &err);
+        if (state != QF_FILE_INTACT)
+            qq_audit_add(audit, state == QF_FILE_UNREADABLE ? QQ_UNCHECKED : QQ_PROBLEM, sums->files[i].name,
+                         NULL, &err);
+        usable &= state == QF_FILE_INTACT || state == QF_FILE_CHANGED;
+        audit->files++;
+        audit->bytes += sums->files[i].size;
+    }
+    return usable;
+}
+
+typedef struct {
+    const uint8_t *start, *end;
+    const qf_entry *entry;
+    qf_part part;
+} extent;
+
+static int by_start(const void *a, const void *b) {
+    const extent *left = a, *right = b;
+    if (left->start != right->start) return (uintptr_t)left->start < (uintptr_t)right->start ? -1 : 1;
+    return (left->entry > right->entry) - (left->entry < right->entry);
+}
+
+/* Each file is mapped once, so parts overlap in a file only if they do in memory. */
+static void check_overlaps(qq_audit *audit) {
+    const qf_store *store = &audit->store;
+    qf_error err;
+    extent *extents = qf_alloc(store->entry_count * QF_PART_COUNT, sizeof *extents, &err);
+    if (!extents) {
+        qq_audit_give_up(audit, &err);
+        return;
+    }
+    size_t count = 0;
+    for (const qf_entry *entry = store->entries; entry < store->entries + store->entry_count; entry++) {
+        for (qf_part part = 0; part < QF_PART_COUNT; part++) {
+            const uint8_t *start = entry->tensor.part[part];
+            if (start)
+                extents[count++] = (extent){start, start + qf_part_bytes(&entry->tensor, part), entry, part};
+        }
+    }
+    qsort(extents, count, sizeof *extents, by_start);
+    const extent *furthest = extents;
+    for (const extent *next = extents + 1; next < extents + count; next++) {
+        if ((uintptr_t)next->start < (uintptr_t)furthest->end)
+            qq_audit_say(audit, QQ_PROBLEM, QF_MANIFEST_NAME, next->entry->name,
+                         "part %s overlaps part %s of %s", qf_part_names[next->part],
+                         qf_part_names[furthest->part], furthest->entry->name);
+        if ((uintptr_t)next->end > (uintptr_t)furthest->end) furthest = next;
+    }
+    free(extents);
+}
+
+static void open_store(qq_audit *audit) {
+    qf_error err;
+    if (!qf_store_open(&audit->store, audit->directory, &err)) {
+        qq_audit_add(audit, QQ_PROBLEM, QF_MANIFEST_NAME, NULL, &err);
+    } else if (audit->store.kind != QF_STORE_CONVERTED) {
+        qq_audit_say(
+            audit, QQ_PROBLEM, NULL, NULL,
+            "%s also holds a safetensors checkpoint, which qrun would run in place of the conversion",
+            audit->directory);
+        qf_store_close(&audit->store);
+    } else {
+        check_overlaps(audit);
+    }
+}
+
+void qq_check_files(qq_audit *audit) {
+    qf_checksums sums;
+    qf_error err;
+    if (!qf_checksums_begin(&sums, audit->directory, audit->manifest, &err))
+        qq_audit_add(audit, QQ_PROBLEM, QF_MANIFEST_NAME, NULL, &err);
+    else if (judge_files(audit, &sums))
+        open_store(audit);
+    qf_checksums_release(&sums);
+    if (!qf_json_get(qf_json_get(audit->manifest, "files"), QQ_REPORT_NAME))
+        qq_audit_say(audit, QQ_PROBLEM, QF_MANIFEST_NAME, NULL, "it doesn't list " QQ_REPORT_NAME);
+}
+
+static bool is_expected(const qq_audit *audit, const char *name) {
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, QF_MANIFEST_NAME) == 0 ||
+           strcmp(name, QQ_EVAL_NAME) == 0 || qf_json_get(qf_json_get(audit->manifest, "files"), name);
+}
+
+/* Publishing a model adds a card and hidden files, and neither program reads them. */
+static bool comes_with_publishing(const char *name) {
+    return name[0] == '.' || strcasecmp(name, "README.md") == 0;
+}
+
+void qq_check_strays(qq_audit *audit) {
+    struct dirent **entries;
+    int count = scandir(audit->directory, &entries, NULL, versionsort);
+    if (count < 0) {
+        qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL, "cannot list %s: %s", audit->directory,
+                     strerror(errno));
+        return;
+    }
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (!is_expected(audit, name))
+            qq_audit_say(audit, comes_with_publishing(name) ? QQ_REMARK : QQ_PROBLEM, name, NULL,
+                         "a stray: the manifest doesn't list it, so it is no part of the conversion");
+        free(entries[i]);
+    }
+    free(entries);
+}

@@ -1,0 +1,116 @@
+/* A checkpoint against the checksums that a manifest records of its source. */
+#include "formats/checksums.h"
+#include "formats/manifest.h"
+#include "quantize/report.h"
+#include "quantize/roles.h"
+#include "quantize/verify/audit.h"
+#include "runner/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { PIECE_BYTES = 256 << 10, ROUND_PIECES = 128, ROUND_BYTES = PIECE_BYTES * ROUND_PIECES };
+
+typedef struct {
+    qf_mapping bytes;
+    uint32_t crcs[ROUND_PIECES];
+} crc_round;
+
+static size_t piece_size(const crc_round *round, size_t piece) {
+    return qf_min(PIECE_BYTES, round->bytes.size - piece * PIECE_BYTES);
+}
+
+static void sum_piece(void *context, size_t piece, size_t worker) {
+    (void)worker;
+    crc_round *round = context;
+    round->crcs[piece] = qf_crc32(round->bytes.data + piece * PIECE_BYTES, piece_size(round, piece));
+}
+
+static uint32_t tensor_crc(qr_pool *pool, const qq_source *source, const qf_entry *entry) {
+    uint32_t crc = 0;
+    for (size_t at = 0; at < entry->bytes; at += ROUND_BYTES) {
+        crc_round round = {
+            .bytes = {entry->tensor.part[QF_PART_VALUES] + at, qf_min(ROUND_BYTES, entry->bytes - at)}};
+        size_t pieces = qf_ceil_div(round.bytes.size, PIECE_BYTES);
+        qr_pool_run(pool, pieces, sum_piece, &round);
+        for (size_t i = 0; i < pieces; i++) crc = qf_crc32_join(crc, round.crcs[i], piece_size(&round, i));
+        qq_source_release_entry(source, entry);
+    }
+    return crc;
+}
+
+static void differs(qq_audit *audit, const qq_source *source, const char *tensor, const char *file,
+                    const char *how) {
+    qf_error what;
+    qf_set_error(&what, "%s is not the source of %s: %s%s %s", source->store.directory.text, audit->directory,
+                 tensor ? "tensor " : "", tensor ? tensor : file, how);
+    qq_audit_add(audit, QQ_PROBLEM, file, tensor, &what);
+}
+
+/* The tensors that a conversion stores, and the scales that it folds into them, are recorded. */
+static void compare_tensors(qq_audit *audit, const qq_source *source, const qq_item *items, qr_pool *pool) {
+    json_t *recorded = qf_json_get(qf_json_get(audit->manifest, "source"), "tensor_crc32"), *crc;
+    for (size_t i = 0; i < source->store.entry_count; i++) {
+        const qf_entry *entry = &source->store.entries[i];
+        crc = json_object_get(recorded, entry->name);
+        if (!crc && items[i].entry)
+            differs(audit, source, entry->name, NULL, "was not converted");
+        else if (crc && json_integer_value(crc) != tensor_crc(pool, source, entry))
+            differs(audit, source, entry->name, NULL, "has other values");
+    }
+    const char *name;
+    json_object_foreach (recorded, name, crc) {
+        if (!qf_store_find(&source->store, name)) differs(audit, source, name, NULL, "is missing from it");
+    }
+}
+
+/* Whether a conversion makes the file itself. */
+static bool is_made(const char *name) {
+    for (qf_part part = 0; part < QF_PART_COUNT; part++)
+        if (strcmp(name, qf_part_file(part)) == 0) return true;
+    return strcmp(name, QQ_REPORT_NAME) == 0;
+}
+
+static bool has_companion(const qq_source *source, const char *name) {
+    for (size_t i = 0; i < source->companions.count; i++)
+        if (strcmp(source->companions.files[i].name, name) == 0) return true;
+    return false;
+}
+
+static void compare_companions(qq_audit *audit, const qq_source *source) {
+    json_t *listed = qf_json_get(audit->manifest, "files"), *record;
+    for (size_t i = 0; i < source->companions.count; i++) {
+        const qq_companion *file = &source->companions.files[i];
+        record = json_object_get(listed, file->name);
+        if (!record)
+            differs(audit, source, NULL, file->name, "was not carried over");
+        else if (json_integer_value(json_object_get(record, "size")) != (json_int_t)file->mapping.size ||
+                 json_integer_value(json_object_get(record, "crc32")) !=
+                     qf_crc32(file->mapping.data, file->mapping.size))
+            differs(audit, source, NULL, file->name, "has other contents");
+        qf_release_pages(file->mapping.data, file->mapping.size);
+    }
+    const char *name;
+    json_object_foreach (listed, name, record) {
+        if (!is_made(name) && !has_companion(source, name))
+            differs(audit, source, NULL, name, "is missing from it");
+    }
+}
+
+bool qq_check_identity(qq_audit *audit, const qq_source *source) {
+    size_t before = qq_audit_count(audit, QQ_PROBLEM);
+    qf_error err;
+    qq_item *items = qf_alloc(source->store.entry_count, sizeof *items, &err);
+    qr_pool *pool = items ? qr_pool_new(audit->threads, &err) : NULL;
+    if (!pool) {
+        free(items);
+        return qq_audit_give_up(audit, &err);
+    }
+    qq_assign_roles(items, source);
+    compare_tensors(audit, source, items, pool);
+    qr_pool_free(pool);
+    free(items);
+    bool same_tensors = qq_audit_count(audit, QQ_PROBLEM) == before;
+    compare_companions(audit, source);
+    return same_tensors;
+}

@@ -1,0 +1,18 @@
+/* Checking a converted directory: that it is whole, and that it is what its report says. */
+#ifndef QUANTIZE_VERIFY_VERIFY_H
+#define QUANTIZE_VERIFY_VERIFY_H
+
+#include "quantize/plan.h"
+
+/* Everywhere here, `threads` is 0 for the default, and memory doesn't grow with the weights. */
+
+/* Whether every listed file has its size and checksum, and the manifest is consistent. Otherwise err
+ * has the first problem, naming the file. Files that the manifest doesn't list are not looked at. */
+bool qq_verify_files(const char *directory, size_t threads, qf_error *err);
+
+/* Whether the checkpoint's tensors and companion files are, by content, those that the converted
+ * directory records. Otherwise err has the first difference, or why that couldn't be told. Reads all
+ * of the checkpoint; its name, its place and how it is cut into shards don't count. */
+bool qq_is_same_source(const qq_source *source, const char *directory, size_t threads, qf_error *err);
+
+#endif
