@@ -4,7 +4,7 @@
 
 #include "runner/cli/options.h"
 
-extern const cli_command cli_convert_command, cli_eval_command, cli_report_command, cli_export_command,
-    cli_inspect_command;
+extern const cli_command cli_convert_command, cli_batch_command, cli_eval_command, cli_report_command,
+    cli_export_command, cli_inspect_command;
 
 #endif

@@ -1,0 +1,137 @@
+/* Everything that can be known before the first byte is written. */
+#include "formats/text.h"
+#include "quantize/batch/current.h"
+#include "quantize/batch/step.h"
+#include "quantize/destination.h"
+#include "runner/scoring.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+/* Allowances for the manifest and the report, and for a file's last block. */
+enum { JSON_BYTES_PER_TENSOR = 2048, SLACK_PER_FILE = 4096 };
+
+static size_t planned_bytes(const json_t *planned) {
+    size_t bytes = JSON_BYTES_PER_TENSOR * json_array_size(json_object_get(planned, "tensors"));
+    const char *name;
+    const json_t *size;
+    json_object_foreach (json_object_get(planned, "files"), name, size) {
+        bytes += (size_t)json_integer_value(size) + SLACK_PER_FILE;
+    }
+    return bytes;
+}
+
+/* Measures what is at the output now, and fails if that may not be replaced. */
+static bool check_destination(const char *output, size_t *bytes, qf_error *err) {
+    DIR *listing = opendir(output);
+    if (!listing) return errno == ENOENT || qf_fail(err, "cannot write to %s: %s", output, strerror(errno));
+    bool empty = true;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        struct stat status;
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+        empty = false;
+        if (fstatat(dirfd(listing), entry->d_name, &status, 0) == 0) *bytes += (size_t)status.st_size;
+    }
+    closedir(listing);
+    return empty || qq_replace_conversion(output, err);
+}
+
+static bool check_job(qq_step *step) {
+    qq_job *job = step->job;
+    if (job->model->problem) return qf_fail(&step->err, "%s", job->model->problem);
+    step->conversion.dry_run = true;
+    json_t *planned = qq_convert(&step->conversion, &step->err), *saved = NULL;
+    if (!planned) return false;
+
+    qf_error why_not;
+    if (!step->batch->request->force && qf_is_directory(step->output.text)) {
+        saved = qq_load_if_current(&step->conversion, planned, &why_not);
+        qq_job_set_status(job, saved ? QQ_JOB_CURRENT : QQ_JOB_PENDING, saved ? NULL : why_not.text);
+    }
+    job->new_bytes = planned_bytes(planned);
+    bool ok = (saved || check_destination(step->output.text, &job->old_bytes, &step->err)) &&
+              qq_job_keep_figures(job, saved ? saved : planned, &step->err);
+    json_decref(saved);
+    json_decref(planned);
+    return ok;
+}
+
+/* An old output goes only once the new one is whole. */
+static size_t peak_bytes(const qq_batch *batch) {
+    size_t written = 0, freed = 0, peak = 0;
+    for (const qq_job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
+        if (job->status != QQ_JOB_PENDING) continue;
+        written += job->new_bytes;
+        if (written > freed) peak = qf_max(peak, written - freed);
+        freed += job->old_bytes;
+    }
+    return peak;
+}
+
+/* Asks the nearest directory that exists. */
+static bool check_disk(const char *output_root, size_t bytes, qf_error *err) {
+    qf_path copy;
+    if (!qf_path_format(&copy, err, "%s", output_root)) return false;
+    char *existing = copy.text;
+    while (access(existing, F_OK) && errno == ENOENT && strcmp(existing, ".") != 0)
+        existing = dirname(existing);
+    struct statvfs disk;
+    if (statvfs(existing, &disk) || access(existing, W_OK))
+        return qf_fail(err, "cannot write to %s: %s", output_root, strerror(errno));
+    double available = (double)disk.f_bavail * (double)disk.f_frsize;
+    return disk.f_blocks == 0 || available >= (double)bytes ||
+           qf_fail(err,
+                   "the batch needs %.1f MB in %s, but that disk has only %.1f MB free; nothing was written",
+                   1e-6 * (double)bytes, output_root, 1e-6 * available);
+}
+
+static bool check_text(const char *path, qf_error *err) {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return qf_fail(err, "the text %s must be a file, since it is read again for each model", path);
+    qf_text text;
+    if (!qf_read_text(&text, path, QR_MAX_SCORED_BYTES, err)) return false;
+    free(text.data);
+    return text.size > 0 || qf_fail(err, "the text %s is empty", path);
+}
+
+static bool find_jobs(qq_batch *batch, qf_error *err) {
+    const qq_batch_request *request = batch->request;
+    if (access(request->output_root, F_OK) == 0 && !qf_is_directory(request->output_root))
+        return qf_fail(err, "%s exists and is not a directory", request->output_root);
+    if (!qq_discover(&batch->found, request->root, request->output_root, err)) return false;
+    if (!batch->found.count)
+        return qf_fail(err, "no models under %s: it has no .safetensors file outside hidden folders",
+                       request->root);
+    batch->jobs = qq_shard_jobs(&batch->found, &request->variants, request->shard, &batch->job_count, err);
+    return batch->jobs != NULL;
+}
+
+bool qq_batch_check(qq_batch *batch, const qq_batch_request *request, qf_error *err) {
+    *batch = (qq_batch){.request = request};
+    if (request->evaluation.text && !check_text(request->evaluation.text, err)) return false;
+    if (!find_jobs(batch, err)) return false;
+    for (qq_job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
+        qq_step step;
+        qq_step_end(&step, qq_step_begin(&step, batch, job, "checking") && check_job(&step));
+        if (job->status == QQ_JOB_FAILED) request->observer.finished(request->observer.context, job);
+    }
+    batch->bytes_needed = peak_bytes(batch);
+    return !batch->bytes_needed || check_disk(request->output_root, batch->bytes_needed, err);
+}
+
+void qq_batch_release(qq_batch *batch) {
+    for (size_t i = 0; i < batch->job_count; i++) {
+        json_decref(batch->jobs[i].figures);
+        free(batch->jobs[i].reason);
+    }
+    free(batch->jobs);
+    qq_discovery_release(&batch->found);
+    *batch = (qq_batch){0};
+}

@@ -1,0 +1,11 @@
+/* Evaluating a batch's results. */
+#ifndef QUANTIZE_BATCH_EVALUATE_H
+#define QUANTIZE_BATCH_EVALUATE_H
+
+#include "quantize/batch/batch.h"
+
+/* Adds an evaluation to the figures of those of one model's jobs that have an output: the saved one if
+ * it answers the request, or else, but for a dry run, a new one. They share one pass of the source. */
+void qq_evaluate_jobs(qq_batch *batch, qq_job *jobs, size_t count);
+
+#endif

@@ -1,0 +1,400 @@
+/* qquant batch: what it finds, skips, redoes and reports. */
+#include "tests/support/conversion.h"
+#include "tests/support/inputs.h"
+#include "tests/support/word_model.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+const char suite_name[] = "batch";
+
+#define BATCH(...) RUN("qquant", "batch", scratch_path("in"), "-o", scratch_path("out"), __VA_ARGS__)
+#define JOBS(status, ...) jobs_of(BATCH("--json", __VA_ARGS__), status)
+#define LFS_POINTER "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
+
+enum { COLUMNS = 64 };
+
+static json_t *jobs_of(run_result result, int status) {
+    ck_assert_msg(result.status == status, "exit status %d, not %d: %.1500s", result.status, status,
+                  result.err);
+    return json_object_get(parse_json(result.out), "jobs");
+}
+
+/* One member of every job, each followed by a space. */
+static char *column(const json_t *jobs, const char *key) {
+    char *text = "";
+    for (size_t i = 0; i < json_array_size(jobs); i++)
+        text = format_text("%s%s ", text, text_at(json_array_get(jobs, i), key));
+    return text;
+}
+
+static json_t *job_for(const json_t *jobs, const char *model) {
+    size_t i = 0;
+    while (i < json_array_size(jobs) && strcmp(text_at(json_array_get(jobs, i), "model"), model) != 0) i++;
+    ck_assert_msg(i < json_array_size(jobs), "%s is not among %s", model, column(jobs, "model"));
+    return json_array_get(jobs, i);
+}
+
+static char *write_weights(const char *file, size_t rows, const float *weights) {
+    char *path = nested_path(file);
+    const test_tensor matrix = {"w", "F32", format_text("[%zu, %d]", rows, COLUMNS), weights,
+                                rows * COLUMNS * sizeof *weights};
+    write_safetensors(path, &matrix, 1);
+    return path;
+}
+
+/* Writes a one-matrix model in `folder`, and returns its file's path. */
+static char *add_model(const char *folder, size_t rows) {
+    return write_weights(format_text("%s/model.safetensors", folder), rows, random_weights(rows * COLUMNS));
+}
+
+static char *add_llama(const char *folder) {
+    nested_path(folder);
+    return word_model(folder, WORD_MODEL_VOCAB, true);
+}
+
+static void link_to(const char *target, const char *name) {
+    ck_assert_int_eq(symlink(target, nested_path(name)), 0);
+}
+
+static bool exists(const char *name) {
+    return access(scratch_path(name), F_OK) == 0;
+}
+
+static ino_t inode(const char *name) {
+    struct stat status;
+    ck_assert_int_eq(stat(scratch_path(name), &status), 0);
+    return status.st_ino;
+}
+
+static void flip_bit(const char *path, size_t from_end) {
+    size_t size;
+    char *bytes = read_file(path, &size);
+    bytes[size - from_end] ^= 1;
+    write_file(path, bytes, size);
+}
+
+START_TEST(writes_what_convert_writes) {
+    char *source = add_llama("in/org/tiny");
+    json_t *jobs = JOBS(0, "-t", "INT8, Int4:64,int8", "-t", "ternary", "--set", "*.down_proj.weight=f16");
+    ck_assert_str_eq(column(jobs, "type"), "int8 int4:64 ternary ");
+    ck_assert_str_eq(list_directory(scratch_path("out/org/tiny")), "int4:64 int8 ternary ");
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        json_t *report = parse_json(
+            output_of(RUN("qquant", "convert", source, "-o", scratch_path("single"), "--force", "--json",
+                          "-t", text_at(job, "type"), "--set", "*.down_proj.weight=f16")));
+        assert_same_directories(text_at(job, "output"), scratch_path("single"));
+        ck_assert_str_eq(text_at(job, "status"), "converted");
+        ck_assert(number_at(job, "total_bytes") == number_at(report, "total_bytes"));
+        ck_assert(number_at(job, "bits_per_weight") == number_at(report, "bits_per_weight"));
+        ck_assert(number_at(job, "relative_error") == number_at(report, "relative_error"));
+    }
+}
+END_TEST
+
+START_TEST(finds_models_and_nothing_else) {
+    const float *weights = random_weights(COLUMNS);
+    add_model("in/a b/é", 1);
+    add_model("in/run", 1);
+    add_model("in/run/checkpoint-500", 1);
+    write_text(nested_path("in/run/original/consolidated.00.pth"), "pickle");
+    write_weights("in/loose/one.safetensors", 1, weights);
+    write_weights("in/loose/two.SafeTensors", 1, weights);
+    add_model("in/.run.qquant-new", 1);
+    add_model("in/datasets--org--rows/snapshots/aa", 1);
+    write_text(nested_path("in/notes/config.json"), "{}");
+    add_model("elsewhere/far", 1);
+    add_model("neighbour", 1);
+    link_to("../elsewhere/far", "in/linked");
+    link_to("run", "in/alias");
+    link_to("..", "in/run/loop");
+    link_to("..", "in/up");
+    link_to("self", "in/self");
+    output_of(RUN("qquant", "convert", scratch_path("neighbour"), "-o", scratch_path("in/converted")));
+    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"),
+                     "a b/é linked loose/one loose/two run run/checkpoint-500 ");
+}
+END_TEST
+
+static void add_cache(const char *hub) {
+    char *repository = format_text("%s/models--org--name", hub);
+    write_weights(format_text("%s/blobs/f00d", repository), 2, random_weights((size_t)2 * COLUMNS));
+    link_to("../../blobs/f00d", format_text("%s/snapshots/0123456789ab/model.safetensors", repository));
+    write_text(nested_path(format_text("%s/refs/main", repository)), "0123456789ab");
+}
+
+START_TEST(names_cache_snapshots) {
+    add_cache("in/hub");
+    add_model("in/hub/models--org--name/snapshots/fedcba987654", 1);
+    add_model("in/hub/models--gpt2/snapshots/abc", 1);
+    write_text(nested_path("in/hub/models--gpt2/refs/main"), "abc\r\n");
+    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "gpt2 org/name org/name@fedcba98 ");
+    ck_assert(exists("out/org/name/int8/manifest.json"));
+
+    char *snapshot = scratch_path("in/hub/models--org--name/snapshots/0123456789ab");
+    json_t *jobs =
+        jobs_of(RUN("qquant", "batch", snapshot, "-o", scratch_path("out"), "-t", "int8", "--json"), 0);
+    ck_assert_str_eq(column(jobs, "model"), "org/name ");
+    ck_assert_str_eq(column(jobs, "status"), "current ");
+}
+END_TEST
+
+START_TEST(stays_inside_the_output_root) {
+    add_model("in/models--..--up/snapshots/abc", 1);
+    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "models--..--up/snapshots/abc ");
+    ck_assert(!exists("up"));
+}
+END_TEST
+
+START_TEST(never_takes_outputs_for_sources) {
+    static const char *const output_roots[] = {"in/out", "in", "in/m"};
+    add_model("in/m", 1);
+    if (_i == 0) add_model("in/out/exported", 1);
+    if (_i == 2) add_model("in", 1); /* the root is a model too, and "m" is the output root */
+    for (size_t round = 0; round < 2; round++) {
+        json_t *jobs = JOBS(0, "-t", "int8", "-o", scratch_path(output_roots[_i]));
+        ck_assert_str_eq(column(jobs, "model"), _i == 2 ? "in " : "m ");
+        ck_assert_str_eq(column(jobs, "status"), round ? "current " : "converted ");
+    }
+}
+END_TEST
+
+START_TEST(refuses_two_sources_for_one_output) {
+    add_cache("in/hub");
+    add_model("in/org/name", 1);
+    add_model("in/m", 1);
+    add_model("in/m/int4", 1);
+    json_t *jobs = JOBS(1, "-t", "int8");
+    ck_assert_str_eq(column(jobs, "model"), "m m/int4 org/name org/name ");
+    ck_assert_str_eq(column(jobs, "status"), "converted failed failed failed ");
+    assert_contains(text_at(job_for(jobs, "m/int4"), "reason"), "named like a type");
+    assert_contains(text_at(job_for(jobs, "org/name"), "reason"), scratch_path("in/org/name"));
+    assert_contains(text_at(job_for(jobs, "org/name"), "reason"), "models--org--name");
+    ck_assert_str_eq(list_directory(scratch_path("out")), "m ");
+}
+END_TEST
+
+enum { BREAKAGES = 5 };
+
+/* Returns part of the reason for which the model must fail. */
+static const char *add_broken_model(const char *folder, size_t breakage) {
+    float *weights = random_weights(COLUMNS);
+    switch (breakage) {
+    case 0:
+        write_text(nested_path(format_text("%s/pytorch_model.bin", folder)), "PK");
+        return "PyTorch pickle";
+    case 1: write_text(add_model(folder, 1), LFS_POINTER); return "Git LFS pointer";
+    case 2: ck_assert_int_eq(truncate(add_model(folder, 4), 500), 0); return "cut off";
+    case 3:
+        write_text(nested_path(format_text("%s/model.safetensors.index.json", folder)),
+                   requote("{'weight_map': {'w': 'model-00001-of-00002.safetensors'}}"));
+        return "missing shards";
+    default:
+        weights[7] = NAN;
+        write_weights(format_text("%s/model.safetensors", folder), 1, weights);
+        return "NaN";
+    }
+}
+
+START_TEST(one_bad_model_does_not_stop_the_rest) {
+    add_model("in/a", 1);
+    const char *reason = add_broken_model("in/b", (size_t)_i);
+    add_model("in/c", 1);
+    json_t *jobs = JOBS(1, "-t", "int8");
+    ck_assert_str_eq(column(jobs, "status"), "converted failed converted ");
+    assert_contains(text_at(job_for(jobs, "b"), "reason"), reason);
+    ck_assert_ptr_null(json_object_get(job_for(jobs, "b"), "total_bytes"));
+    ck_assert(!exists("out/b/int8"));
+    run_result table = BATCH("-t", "int8", "--quiet");
+    assert_contains(table.out, reason);
+    assert_contains(table.out, "3 jobs: 2 current, 1 failed\n");
+}
+END_TEST
+
+START_TEST(checks_every_input_before_any_work) {
+    add_model("in/a", 1);
+    add_broken_model("in/z", 1);
+    char *log = BATCH("-t", "int8").err;
+    assert_contains(log, "Git LFS");
+    assert_contains(strstr(log, "Git LFS"), "a int8: converted");
+}
+END_TEST
+
+/* A sparse source, as f32, outgrows any disk that a test may meet at little cost. */
+START_TEST(checks_the_free_space_of_the_whole_batch) {
+    struct statvfs disk;
+    ck_assert_int_eq(statvfs(scratch_path(""), &disk), 0);
+    size_t rows = disk.f_bavail * disk.f_frsize / 8 / 4096 / 4 + 1; /* as f64, a quarter of the space */
+    char *header = format_text("{\"w\":{\"dtype\":\"BF16\",\"shape\":[%zu,4096],\"data_offsets\":[0,%zu]}}",
+                               rows, rows * 4096 * 2);
+    for (int i = 0; i < 8; i++) {
+        char *path = nested_path(format_text("in/huge%d/model.safetensors", i));
+        write_raw_safetensors(path, header, 0);
+        ck_assert_int_eq(truncate(path, (off_t)(8 + strlen(header) + rows * 4096 * 2)), 0);
+    }
+    run_result refused = BATCH("-t", "f64", "--dry-run");
+    ck_assert_int_eq(refused.status, 1);
+    assert_contains(refused.err, "MB free");
+    ck_assert_str_eq(column(JOBS(0, "-t", "f64", "--dry-run", "--shard", "1/8"), "status"), "planned ");
+}
+END_TEST
+
+START_TEST(dry_run_gives_sizes_and_writes_nothing) {
+    add_llama("in/m");
+    json_t *planned = JOBS(0, "-t", "int4", "--dry-run");
+    ck_assert_str_eq(column(planned, "status"), "planned ");
+    ck_assert(!exists("out"));
+    ck_assert(number_at(job_for(planned, "m"), "total_bytes") ==
+              number_at(job_for(JOBS(0, "-t", "int4"), "m"), "total_bytes"));
+    ck_assert_str_eq(column(JOBS(0, "-t", "int4,int8", "--dry-run"), "status"), "current planned ");
+    ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 ");
+}
+END_TEST
+
+START_TEST(rerun_skips_what_is_current) {
+    add_llama("in/m");
+    json_t *first = JOBS(0, "-t", "int4,ternary", "--ternary-threshold", "0.6123456789012345678");
+    ino_t written = inode("out/m/int4");
+    write_text(nested_path("out/m/.int4.qquant-new/weights.codes"), "left by a killed run");
+    write_text(scratch_path("out/m/.int4.qquant-lock"), "");
+    write_text(scratch_path("in/m/README.md"), "not carried over");
+    json_t *second = JOBS(0, "-t", "INT4,ternary,int8", "--ternary-threshold", "0.6123456789012345678");
+    ck_assert_str_eq(column(second, "status"), "current current converted ");
+    ck_assert(inode("out/m/int4") == written);
+    ck_assert(number_at(job_for(first, "m"), "relative_error") ==
+              number_at(job_for(second, "m"), "relative_error"));
+    ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 int8 ternary ");
+    ck_assert_str_eq(column(JOBS(0, "-t", "int8", "--force"), "status"), "converted ");
+}
+END_TEST
+
+static void assert_redone(const char *option, const char *value) {
+    ck_assert_str_eq(column(JOBS(0, "-t", "int4", option, value), "status"), "converted ");
+    output_of(RUN("qquant", "convert", scratch_path("in/m"), "-o", scratch_path("fresh"), "--force", "-t",
+                  "int4", option, value));
+    assert_same_directories(scratch_path("out/m/int4"), scratch_path("fresh"));
+    ck_assert_str_eq(column(JOBS(0, "-t", "int4", option, value), "status"), "current ");
+}
+
+START_TEST(rerun_redoes_another_recipe) {
+    static const char *const changes[][2] = {
+        {"--group-size", "64"}, {"--head", "f16"}, {"--set", "*.up_proj.weight=int8"}};
+    add_llama("in/m");
+    JOBS(0, "-t", "int4");
+    assert_redone(changes[_i][0], changes[_i][1]);
+}
+END_TEST
+
+static const char *const damageable[] = {"in/m/model.safetensors",   "in/m/LICENSE",
+                                         "out/m/int4/weights.codes", "out/m/int4/config.json",
+                                         "out/m/int4/report.json",   "out/m/int4/manifest.json"};
+
+START_TEST(rerun_notices_one_flipped_bit) {
+    add_llama("in/m");
+    write_text(scratch_path("in/m/LICENSE"), "Some terms");
+    JOBS(0, "-t", "int4");
+    flip_bit(scratch_path(damageable[_i]), 4);
+    assert_redone("--threads", "1");
+}
+END_TEST
+
+START_TEST(rerun_notices_files_that_came_or_went) {
+    add_llama("in/m");
+    JOBS(0, "-t", "int4");
+    write_text(scratch_path("in/m/LICENSE"), "Some terms");
+    assert_redone("--threads", "1");
+    static const char *const lost[] = {"in/m/LICENSE", "out/m/int4/weights.scales"};
+    for (size_t i = 0; i < QF_COUNT(lost); i++) {
+        ck_assert_int_eq(unlink(scratch_path(lost[i])), 0);
+        assert_redone("--threads", "1");
+    }
+}
+END_TEST
+
+START_TEST(spares_other_files_and_other_runs) {
+    add_model("in/m", 1);
+    write_text(nested_path("out/m/int4/thesis.txt"), "mine");
+    int lock = open(scratch_path("out/m/.int8.qquant-lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    ck_assert_int_eq(flock(lock, LOCK_EX), 0);
+    json_t *jobs = JOBS(1, "-t", "int4,int8,f16", "--force");
+    ck_assert_str_eq(column(jobs, "status"), "failed failed converted ");
+    assert_contains(text_at(json_array_get(jobs, 1), "reason"), "another run");
+    ck_assert_str_eq(list_directory(scratch_path("out/m/int4")), "thesis.txt ");
+    close(lock);
+}
+END_TEST
+
+START_TEST(names_stay_text) {
+    add_model("in/\033[2J<b>\n\xff", 1);
+    run_result table = BATCH("-t", "int8");
+    assert_contains(output_of(table), "converted    \\x1b[2J<b>\\x0a\\xff\n");
+    ck_assert_ptr_null(strchr(table.err, '\033'));
+    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "\033[2J<b>\n? ");
+}
+END_TEST
+
+START_TEST(refuses_wrong_usage) {
+    static const char *const wrong[][3] = {{"-t", "int4,int5", "'int5' is not a type"},
+                                           {"-t", ",", "at least one type"},
+                                           {"--shard", "3/2", "not a shard"},
+                                           {"--shard", "0/0", "not a shard"},
+                                           {"--shard", "-1/2", "not a shard"},
+                                           {"--shard", "1", "not a shard"},
+                                           {"--shard", "/4", "not a shard"},
+                                           {"--threads", "1", "name the types"}};
+    add_model("in/m", 1);
+    for (size_t i = 0; i < QF_COUNT(wrong); i++) {
+        run_result result = BATCH(wrong[i][0], wrong[i][1]);
+        ck_assert_int_eq(result.status, 2);
+        assert_contains(result.err, wrong[i][2]);
+    }
+    ck_assert(!exists("out"));
+}
+END_TEST
+
+static void assert_refused(const char *reason) {
+    run_result result = BATCH("-t", "int8");
+    ck_assert_int_eq(result.status, 1);
+    assert_contains(result.err, reason);
+}
+
+START_TEST(refuses_roots_that_cannot_work) {
+    assert_refused("No such file");
+    write_text(nested_path("in/README"), "");
+    assert_refused("no models under");
+    add_model("in/m", 1);
+    write_text(scratch_path("out"), "a file");
+    assert_refused("is not a directory");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, writes_what_convert_writes);
+    tcase_add_test(tests, finds_models_and_nothing_else);
+    tcase_add_test(tests, names_cache_snapshots);
+    tcase_add_test(tests, stays_inside_the_output_root);
+    tcase_add_loop_test(tests, never_takes_outputs_for_sources, 0, 3);
+    tcase_add_test(tests, refuses_two_sources_for_one_output);
+    tcase_add_loop_test(tests, one_bad_model_does_not_stop_the_rest, 0, BREAKAGES);
+    tcase_add_test(tests, checks_every_input_before_any_work);
+    tcase_add_test(tests, checks_the_free_space_of_the_whole_batch);
+    tcase_add_test(tests, dry_run_gives_sizes_and_writes_nothing);
+    tcase_add_test(tests, rerun_skips_what_is_current);
+    tcase_add_loop_test(tests, rerun_redoes_another_recipe, 0, 3);
+    tcase_add_loop_test(tests, rerun_notices_one_flipped_bit, 0, QF_COUNT(damageable));
+    tcase_add_test(tests, rerun_notices_files_that_came_or_went);
+    tcase_add_test(tests, spares_other_files_and_other_runs);
+    tcase_add_test(tests, names_stay_text);
+    tcase_add_test(tests, refuses_wrong_usage);
+    tcase_add_test(tests, refuses_roots_that_cannot_work);
+}
