@@ -1,74 +1,14 @@
 /* qquant batch: what it finds, skips, redoes and reports. */
-#include "tests/support/conversion.h"
-#include "tests/support/inputs.h"
-#include "tests/support/word_model.h"
+#include "tests/support/batches.h"
 
 #include <fcntl.h>
-#include <math.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 const char suite_name[] = "batch";
-
-#define BATCH(...) RUN("qquant", "batch", scratch_path("in"), "-o", scratch_path("out"), __VA_ARGS__)
-#define JOBS(status, ...) jobs_of(BATCH("--json", __VA_ARGS__), status)
-#define LFS_POINTER "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
-
-enum { COLUMNS = 64 };
-
-static json_t *jobs_of(run_result result, int status) {
-    ck_assert_msg(result.status == status, "exit status %d, not %d: %.1500s", result.status, status,
-                  result.err);
-    return json_object_get(parse_json(result.out), "jobs");
-}
-
-/* One member of every job, each followed by a space. */
-static char *column(const json_t *jobs, const char *key) {
-    char *text = "";
-    for (size_t i = 0; i < json_array_size(jobs); i++)
-        text = format_text("%s%s ", text, text_at(json_array_get(jobs, i), key));
-    return text;
-}
-
-static json_t *job_for(const json_t *jobs, const char *model) {
-    size_t i = 0;
-    while (i < json_array_size(jobs) && strcmp(text_at(json_array_get(jobs, i), "model"), model) != 0) i++;
-    ck_assert_msg(i < json_array_size(jobs), "%s is not among %s", model, column(jobs, "model"));
-    return json_array_get(jobs, i);
-}
-
-static char *write_weights(const char *file, size_t rows, const float *weights) {
-    char *path = nested_path(file);
-    const test_tensor matrix = {"w", "F32", format_text("[%zu, %d]", rows, COLUMNS), weights,
-                                rows * COLUMNS * sizeof *weights};
-    write_safetensors(path, &matrix, 1);
-    return path;
-}
-
-/* Writes a one-matrix model in `folder`, and returns its file's path. */
-static char *add_model(const char *folder, size_t rows) {
-    return write_weights(format_text("%s/model.safetensors", folder), rows, random_weights(rows * COLUMNS));
-}
-
-static char *add_llama(const char *folder) {
-    nested_path(folder);
-    return word_model(folder, WORD_MODEL_VOCAB, true);
-}
-
-static void link_to(const char *target, const char *name) {
-    ck_assert_int_eq(symlink(target, nested_path(name)), 0);
-}
-
-static bool exists(const char *name) {
-    return access(scratch_path(name), F_OK) == 0;
-}
 
 static ino_t inode(const char *name) {
     struct stat status;
@@ -86,7 +26,7 @@ static void flip_bit(const char *path, size_t from_end) {
 START_TEST(writes_what_convert_writes) {
     char *source = add_llama("in/org/tiny");
     json_t *jobs = JOBS(0, "-t", "INT8, Int4:64,int8", "-t", "ternary", "--set", "*.down_proj.weight=f16");
-    ck_assert_str_eq(column(jobs, "type"), "int8 int4:64 ternary ");
+    ck_assert_str_eq(job_column(jobs, "type"), "int8 int4:64 ternary ");
     ck_assert_str_eq(list_directory(scratch_path("out/org/tiny")), "int4:64 int8 ternary ");
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
@@ -103,13 +43,13 @@ START_TEST(writes_what_convert_writes) {
 END_TEST
 
 START_TEST(finds_models_and_nothing_else) {
-    const float *weights = random_weights(COLUMNS);
+    const float *weights = random_weights(MODEL_COLUMNS);
     add_model("in/a b/é", 1);
     add_model("in/run", 1);
     add_model("in/run/checkpoint-500", 1);
     write_text(nested_path("in/run/original/consolidated.00.pth"), "pickle");
-    write_weights("in/loose/one.safetensors", 1, weights);
-    write_weights("in/loose/two.SafeTensors", 1, weights);
+    add_checkpoint("in/loose/one.safetensors", 1, weights);
+    add_checkpoint("in/loose/two.SafeTensors", 1, weights);
     add_model("in/.run.qquant-new", 1);
     add_model("in/datasets--org--rows/snapshots/aa", 1);
     write_text(nested_path("in/notes/config.json"), "{}");
@@ -121,14 +61,14 @@ START_TEST(finds_models_and_nothing_else) {
     link_to("..", "in/up");
     link_to("self", "in/self");
     output_of(RUN("qquant", "convert", scratch_path("neighbour"), "-o", scratch_path("in/converted")));
-    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"),
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int8"), "model"),
                      "a b/é linked loose/one loose/two run run/checkpoint-500 ");
 }
 END_TEST
 
 static void add_cache(const char *hub) {
     char *repository = format_text("%s/models--org--name", hub);
-    write_weights(format_text("%s/blobs/f00d", repository), 2, random_weights((size_t)2 * COLUMNS));
+    add_checkpoint(format_text("%s/blobs/f00d", repository), 2, random_weights((size_t)2 * MODEL_COLUMNS));
     link_to("../../blobs/f00d", format_text("%s/snapshots/0123456789ab/model.safetensors", repository));
     write_text(nested_path(format_text("%s/refs/main", repository)), "0123456789ab");
 }
@@ -138,21 +78,21 @@ START_TEST(names_cache_snapshots) {
     add_model("in/hub/models--org--name/snapshots/fedcba987654", 1);
     add_model("in/hub/models--gpt2/snapshots/abc", 1);
     write_text(nested_path("in/hub/models--gpt2/refs/main"), "abc\r\n");
-    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "gpt2 org/name org/name@fedcba98 ");
-    ck_assert(exists("out/org/name/int8/manifest.json"));
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int8"), "model"), "gpt2 org/name org/name@fedcba98 ");
+    ck_assert(scratch_has("out/org/name/int8/manifest.json"));
 
     char *snapshot = scratch_path("in/hub/models--org--name/snapshots/0123456789ab");
     json_t *jobs =
         jobs_of(RUN("qquant", "batch", snapshot, "-o", scratch_path("out"), "-t", "int8", "--json"), 0);
-    ck_assert_str_eq(column(jobs, "model"), "org/name ");
-    ck_assert_str_eq(column(jobs, "status"), "current ");
+    ck_assert_str_eq(job_column(jobs, "model"), "org/name ");
+    ck_assert_str_eq(job_column(jobs, "status"), "current ");
 }
 END_TEST
 
 START_TEST(stays_inside_the_output_root) {
     add_model("in/models--..--up/snapshots/abc", 1);
-    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "models--..--up/snapshots/abc ");
-    ck_assert(!exists("up"));
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int8"), "model"), "models--..--up/snapshots/abc ");
+    ck_assert(!scratch_has("up"));
 }
 END_TEST
 
@@ -163,8 +103,8 @@ START_TEST(never_takes_outputs_for_sources) {
     if (_i == 2) add_model("in", 1); /* the root is a model too, and "m" is the output root */
     for (size_t round = 0; round < 2; round++) {
         json_t *jobs = JOBS(0, "-t", "int8", "-o", scratch_path(output_roots[_i]));
-        ck_assert_str_eq(column(jobs, "model"), _i == 2 ? "in " : "m ");
-        ck_assert_str_eq(column(jobs, "status"), round ? "current " : "converted ");
+        ck_assert_str_eq(job_column(jobs, "model"), _i == 2 ? "in " : "m ");
+        ck_assert_str_eq(job_column(jobs, "status"), round ? "current " : "converted ");
     }
 }
 END_TEST
@@ -175,8 +115,8 @@ START_TEST(refuses_two_sources_for_one_output) {
     add_model("in/m", 1);
     add_model("in/m/int4", 1);
     json_t *jobs = JOBS(1, "-t", "int8");
-    ck_assert_str_eq(column(jobs, "model"), "m m/int4 org/name org/name ");
-    ck_assert_str_eq(column(jobs, "status"), "converted failed failed failed ");
+    ck_assert_str_eq(job_column(jobs, "model"), "m m/int4 org/name org/name ");
+    ck_assert_str_eq(job_column(jobs, "status"), "converted failed failed failed ");
     assert_contains(text_at(job_for(jobs, "m/int4"), "reason"), "named like a type");
     assert_contains(text_at(job_for(jobs, "org/name"), "reason"), scratch_path("in/org/name"));
     assert_contains(text_at(job_for(jobs, "org/name"), "reason"), "models--org--name");
@@ -184,37 +124,15 @@ START_TEST(refuses_two_sources_for_one_output) {
 }
 END_TEST
 
-enum { BREAKAGES = 5 };
-
-/* Returns part of the reason for which the model must fail. */
-static const char *add_broken_model(const char *folder, size_t breakage) {
-    float *weights = random_weights(COLUMNS);
-    switch (breakage) {
-    case 0:
-        write_text(nested_path(format_text("%s/pytorch_model.bin", folder)), "PK");
-        return "PyTorch pickle";
-    case 1: write_text(add_model(folder, 1), LFS_POINTER); return "Git LFS pointer";
-    case 2: ck_assert_int_eq(truncate(add_model(folder, 4), 500), 0); return "cut off";
-    case 3:
-        write_text(nested_path(format_text("%s/model.safetensors.index.json", folder)),
-                   requote("{'weight_map': {'w': 'model-00001-of-00002.safetensors'}}"));
-        return "missing shards";
-    default:
-        weights[7] = NAN;
-        write_weights(format_text("%s/model.safetensors", folder), 1, weights);
-        return "NaN";
-    }
-}
-
 START_TEST(one_bad_model_does_not_stop_the_rest) {
     add_model("in/a", 1);
     const char *reason = add_broken_model("in/b", (size_t)_i);
     add_model("in/c", 1);
     json_t *jobs = JOBS(1, "-t", "int8");
-    ck_assert_str_eq(column(jobs, "status"), "converted failed converted ");
+    ck_assert_str_eq(job_column(jobs, "status"), "converted failed converted ");
     assert_contains(text_at(job_for(jobs, "b"), "reason"), reason);
     ck_assert_ptr_null(json_object_get(job_for(jobs, "b"), "total_bytes"));
-    ck_assert(!exists("out/b/int8"));
+    ck_assert(!scratch_has("out/b/int8"));
     run_result table = BATCH("-t", "int8", "--quiet");
     assert_contains(table.out, reason);
     assert_contains(table.out, "3 jobs: 2 current, 1 failed\n");
@@ -245,18 +163,18 @@ START_TEST(checks_the_free_space_of_the_whole_batch) {
     run_result refused = BATCH("-t", "f64", "--dry-run");
     ck_assert_int_eq(refused.status, 1);
     assert_contains(refused.err, "MB free");
-    ck_assert_str_eq(column(JOBS(0, "-t", "f64", "--dry-run", "--shard", "1/8"), "status"), "planned ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "f64", "--dry-run", "--shard", "1/8"), "status"), "planned ");
 }
 END_TEST
 
 START_TEST(dry_run_gives_sizes_and_writes_nothing) {
     add_llama("in/m");
     json_t *planned = JOBS(0, "-t", "int4", "--dry-run");
-    ck_assert_str_eq(column(planned, "status"), "planned ");
-    ck_assert(!exists("out"));
+    ck_assert_str_eq(job_column(planned, "status"), "planned ");
+    ck_assert(!scratch_has("out"));
     ck_assert(number_at(job_for(planned, "m"), "total_bytes") ==
               number_at(job_for(JOBS(0, "-t", "int4"), "m"), "total_bytes"));
-    ck_assert_str_eq(column(JOBS(0, "-t", "int4,int8", "--dry-run"), "status"), "current planned ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int4,int8", "--dry-run"), "status"), "current planned ");
     ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 ");
 }
 END_TEST
@@ -269,21 +187,21 @@ START_TEST(rerun_skips_what_is_current) {
     write_text(scratch_path("out/m/.int4.qquant-lock"), "");
     write_text(scratch_path("in/m/README.md"), "not carried over");
     json_t *second = JOBS(0, "-t", "INT4,ternary,int8", "--ternary-threshold", "0.6123456789012345678");
-    ck_assert_str_eq(column(second, "status"), "current current converted ");
+    ck_assert_str_eq(job_column(second, "status"), "current current converted ");
     ck_assert(inode("out/m/int4") == written);
     ck_assert(number_at(job_for(first, "m"), "relative_error") ==
               number_at(job_for(second, "m"), "relative_error"));
     ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 int8 ternary ");
-    ck_assert_str_eq(column(JOBS(0, "-t", "int8", "--force"), "status"), "converted ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int8", "--force"), "status"), "converted ");
 }
 END_TEST
 
 static void assert_redone(const char *option, const char *value) {
-    ck_assert_str_eq(column(JOBS(0, "-t", "int4", option, value), "status"), "converted ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int4", option, value), "status"), "converted ");
     output_of(RUN("qquant", "convert", scratch_path("in/m"), "-o", scratch_path("fresh"), "--force", "-t",
                   "int4", option, value));
     assert_same_directories(scratch_path("out/m/int4"), scratch_path("fresh"));
-    ck_assert_str_eq(column(JOBS(0, "-t", "int4", option, value), "status"), "current ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int4", option, value), "status"), "current ");
 }
 
 START_TEST(rerun_redoes_another_recipe) {
@@ -327,10 +245,72 @@ START_TEST(spares_other_files_and_other_runs) {
     int lock = open(scratch_path("out/m/.int8.qquant-lock"), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     ck_assert_int_eq(flock(lock, LOCK_EX), 0);
     json_t *jobs = JOBS(1, "-t", "int4,int8,f16", "--force");
-    ck_assert_str_eq(column(jobs, "status"), "failed failed converted ");
+    ck_assert_str_eq(job_column(jobs, "status"), "failed failed converted ");
     assert_contains(text_at(json_array_get(jobs, 1), "reason"), "another run");
     ck_assert_str_eq(list_directory(scratch_path("out/m/int4")), "thesis.txt ");
     close(lock);
+}
+END_TEST
+
+static char *write_words(const char *name, const char *words) {
+    char *text = "";
+    for (size_t i = 0; i < 20; i++) text = format_text("%s%s", text, words);
+    write_text(scratch_path(name), text);
+    return scratch_path(name);
+}
+
+#define EVALUATED(status, text, ...) JOBS(status, "--text", text, "--context", "16", __VA_ARGS__)
+
+START_TEST(evaluates_as_eval_does_and_only_once) {
+    char *source = add_llama("in/m"), *text = write_words("text", "a b ab é ");
+    json_t *jobs = EVALUATED(0, text, "-t", "int8,int4");
+    for (size_t i = 0; i < json_array_size(jobs); i++) {
+        const json_t *job = json_array_get(jobs, i);
+        json_t *alone =
+            parse_json(output_of(RUN("qquant", "eval", text_at(job, "output"), "--reference", source,
+                                     "--text", text, "--context", "16", "--no-save", "--json")));
+        ck_assert(number_at(job, "kl_mean") > 0);
+        ck_assert(number_at(job, "kl_mean") == number_at(alone, "kl_mean"));
+        ck_assert(number_at(job, "perplexity") == number_at(alone, "perplexity"));
+    }
+    double kl = number_at(job_for(jobs, "m"), "kl_mean");
+    update_json_file(scratch_path("out/m/int8/eval.json"), "{\"kl_mean\": 7}"); /* shows if it is reused */
+    ck_assert(number_at(job_for(EVALUATED(0, text, "-t", "int8"), "m"), "kl_mean") == 7);
+
+    write_words("text", "b b a é a ");
+    ck_assert(!json_object_get(job_for(EVALUATED(0, text, "-t", "int8", "--dry-run"), "m"), "kl_mean"));
+    json_t *again = job_for(EVALUATED(0, text, "-t", "int8"), "m");
+    ck_assert_str_eq(text_at(again, "status"), "current");
+    ck_assert(number_at(again, "kl_mean") != 7 && number_at(again, "kl_mean") != kl);
+}
+END_TEST
+
+START_TEST(marks_results_over_a_limit) {
+    const char *option = _i ? "--max-kl" : "--max-error", *key = _i ? "kl_mean" : "relative_error";
+    add_llama("in/m");
+    char *text = write_words("text", "a b ab é ");
+    json_t *jobs = EVALUATED(0, text, "-t", "int8,int4");
+    char *between = format_text(
+        "%g", (number_at(json_array_get(jobs, 0), key) + number_at(json_array_get(jobs, 1), key)) / 2);
+    jobs = EVALUATED(3, text, "-t", "int8,int4,ternary", option, between);
+    ck_assert_str_eq(job_column(jobs, "status"), "current over_limit over_limit ");
+    assert_contains(text_at(json_array_get(jobs, 2), "reason"), "is over the limit");
+    ck_assert(scratch_has("out/m/ternary/eval.json"));
+
+    add_model("in/no-tokenizer", 1); /* a failure outranks a limit, and nothing passes unmeasured */
+    jobs = EVALUATED(1, text, "-t", "int4", option, between);
+    ck_assert_str_eq(job_column(jobs, "status"), "over_limit failed ");
+    assert_contains(text_at(json_array_get(jobs, 1), "reason"), "converted, but not evaluated");
+}
+END_TEST
+
+START_TEST(checks_the_text_first) {
+    add_llama("in/m");
+    run_result result = BATCH("-t", "int8", "--text", scratch_path("absent.txt"));
+    ck_assert_int_eq(result.status, 1);
+    assert_contains(result.err, "absent.txt");
+    ck_assert_int_eq(BATCH("-t", "int8", "--max-kl", "0.1").status, 2);
+    ck_assert(!scratch_has("out"));
 }
 END_TEST
 
@@ -339,7 +319,7 @@ START_TEST(names_stay_text) {
     run_result table = BATCH("-t", "int8");
     assert_contains(output_of(table), "converted    \\x1b[2J<b>\\x0a\\xff\n");
     ck_assert_ptr_null(strchr(table.err, '\033'));
-    ck_assert_str_eq(column(JOBS(0, "-t", "int8"), "model"), "\033[2J<b>\n? ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int8"), "model"), "\033[2J<b>\n? ");
 }
 END_TEST
 
@@ -358,7 +338,7 @@ START_TEST(refuses_wrong_usage) {
         ck_assert_int_eq(result.status, 2);
         assert_contains(result.err, wrong[i][2]);
     }
-    ck_assert(!exists("out"));
+    ck_assert(!scratch_has("out"));
 }
 END_TEST
 
@@ -394,6 +374,9 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, rerun_notices_one_flipped_bit, 0, QF_COUNT(damageable));
     tcase_add_test(tests, rerun_notices_files_that_came_or_went);
     tcase_add_test(tests, spares_other_files_and_other_runs);
+    tcase_add_test(tests, evaluates_as_eval_does_and_only_once);
+    tcase_add_loop_test(tests, marks_results_over_a_limit, 0, 2);
+    tcase_add_test(tests, checks_the_text_first);
     tcase_add_test(tests, names_stay_text);
     tcase_add_test(tests, refuses_wrong_usage);
     tcase_add_test(tests, refuses_roots_that_cannot_work);
