@@ -111,6 +111,13 @@ $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$$($(PKG_CONFIG) --libs check))
 
+# qquant again, with its calls to the filesystem going through tests/quantize/fault_shim.c.
+WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
+$(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call objects,quantize/command) \
+                            $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,$(WRAPPED:%=-Xlinker --wrap=%))
+
+$(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
 $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)

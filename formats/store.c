@@ -93,12 +93,19 @@ const qf_entry *qf_store_find(const qf_store *store, const char *name) {
     return bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
 }
 
+/* Some checkpoints carry an unrelated manifest.json. */
+static bool goes_by_manifest(const char *directory) {
+    return qf_has_file(directory, QF_MANIFEST_NAME) && !qf_has_file(directory, "model.safetensors") &&
+           !qf_has_file(directory, "model.safetensors.index.json");
+}
+
+bool qf_is_converted(const char *directory) {
+    return goes_by_manifest(directory) && !qf_is_plain_planes(directory);
+}
+
 static bool read_directory(qf_store *store, qf_error *err) {
     const char *directory = store->directory.text;
-    /* Some checkpoints carry an unrelated manifest.json. */
-    if (!qf_has_file(directory, QF_MANIFEST_NAME) || qf_has_file(directory, "model.safetensors") ||
-        qf_has_file(directory, "model.safetensors.index.json"))
-        return qf_safetensors_read_directory(store, err);
+    if (!goes_by_manifest(directory)) return qf_safetensors_read_directory(store, err);
     if (qf_is_plain_planes(directory)) return qf_plain_read(store, err);
     store->kind = QF_STORE_CONVERTED;
     store->manifest = qf_manifest_load(directory, err);

@@ -41,6 +41,9 @@ typedef struct {
  * local Hugging Face cache. Reads headers only. On failure the store is left zeroed. */
 bool qf_store_open(qf_store *store, const char *path, qf_error *err);
 
+/* Whether qf_store_open would take this for a converted directory, be it whole or damaged. */
+bool qf_is_converted(const char *directory);
+
 /* Accepts a zeroed store. */
 void qf_store_close(qf_store *store);
 

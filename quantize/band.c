@@ -163,15 +163,36 @@ static void store_float_row(const qq_band *band, const qf_buffer *encoded, size_
     }
 }
 
-static void measure_double_row(const qq_band *band, const qf_tensor *encoded, size_t row,
-                               const float *decoded, double *doubles, qq_errors *errors) {
-    size_t cols = encoded->cols;
-    double *source = doubles, *stored = doubles + cols;
-    for (size_t col = 0; col < cols; col++) {
-        source[col] = load_double(&band->source, band->source_first + row, col);
-        stored[col] = is_double(encoded) ? load_double(encoded, row, col) : decoded[col];
+/* Adds the errors of a row of the band, which decodes to `values`, against a row of `stored`. */
+static void measure_row(const qq_band *band, size_t row, const float *values, const qf_tensor *stored,
+                        size_t stored_row, void *scratch, const scratch_layout *at, qq_errors *errors) {
+    size_t cols = stored->cols;
+    float *decoded = scratch_at(scratch, at->row);
+    qf_decode_row(stored, stored_row, decoded);
+    if (!is_double(&band->source)) {
+        qq_measure(errors, values, decoded, cols);
+        return;
     }
-    qq_measure_doubles(errors, source, stored, cols);
+    double *wanted = scratch_at(scratch, at->doubles), *got = wanted + cols;
+    for (size_t col = 0; col < cols; col++) {
+        wanted[col] = load_double(&band->source, band->source_first + row, col);
+        got[col] = is_double(stored) ? load_double(stored, stored_row, col) : decoded[col];
+    }
+    qq_measure_doubles(errors, wanted, got, cols);
+}
+
+bool qq_compare_band(const qq_band *band, const qf_tensor *stored, void *scratch, qq_errors *errors,
+                     qf_error *err) {
+    scratch_layout at = lay_out_scratch(band->item);
+    float *tile = scratch_at(scratch, at.tile);
+    for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
+        size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
+        if (!load_tile(band, first, rows, tile, err)) return false;
+        for (size_t row = first; row < first + rows; row++)
+            measure_row(band, row, tile + (row - first) * stored->cols, stored, band->first + row, scratch,
+                        &at, errors);
+    }
+    return true;
 }
 
 /* The values that the codes and group scales are to stand for. */
@@ -213,12 +234,7 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
         for (size_t row = first; row < first + rows; row++) {
             const float *values = tile + (row - first) * description.cols;
             if (!quantized) store_float_row(band, encoded, row, values, spare_row);
-            qf_decode_row(&encoded->tensor, row, spare_row);
-            if (is_double(&band->source))
-                measure_double_row(band, &encoded->tensor, row, spare_row, scratch_at(scratch, at.doubles),
-                                   errors);
-            else
-                qq_measure(errors, values, spare_row, description.cols);
+            measure_row(band, row, values, &encoded->tensor, row, scratch, &at, errors);
         }
     }
     return true;

@@ -24,9 +24,13 @@ size_t qq_band_scratch_bytes(const qq_item *item);
  * the band's own weights unless the tensor is transposed or packed. */
 qf_mapping qq_band_source_bytes(const qq_band *band);
 
-/* These three fail on a weight that is not finite, naming its index in the checkpoint. */
+/* These fail on a weight that is not finite, naming its index in the checkpoint. */
 bool qq_survey_band(const qq_band *band, void *scratch, qq_summary *summary, qf_error *err);
 bool qq_scan_band(const qq_band *band, void *scratch, qq_magnitudes *seen, qf_error *err);
+
+/* Adds the errors of the band's rows in `stored`, a whole tensor that fits the item's target. */
+bool qq_compare_band(const qq_band *band, const qf_tensor *stored, void *scratch, qq_errors *errors,
+                     qf_error *err);
 
 /* Sets `encoded` to the band as a tensor of its own, in `scratch`, and adds the errors of those bytes. */
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,

@@ -50,6 +50,19 @@ size_t qq_audit_count(const qq_audit *audit, qq_finding_kind kind) {
     return json_array_size(audit->findings[kind]);
 }
 
+bool qq_audit_blames(const qq_audit *audit, const char *file) {
+    for (qq_finding_kind kind = 0; kind < QQ_FINDING_KINDS; kind++)
+        for (size_t i = 0; i < qq_audit_count(audit, kind); i++)
+            if (qf_json_is(json_object_get(json_array_get(audit->findings[kind], i), "file"), file))
+                return true;
+    return false;
+}
+
+void qq_audit_release_pages(const qq_audit *audit) {
+    for (size_t i = 0; i < audit->store.file_count; i++)
+        qf_release_pages(audit->store.files[i].mapping.data, audit->store.files[i].mapping.size);
+}
+
 /* A newer version's manifest is not a damaged one: its own checksum still holds. */
 static bool is_from_newer_version(const char *directory) {
     qf_error ignored;
@@ -82,6 +95,9 @@ bool qq_audit_begin(qq_audit *audit, const char *directory, size_t threads) {
     if (!find_manifest(directory, &err)) return qq_audit_give_up(audit, &err);
     audit->manifest = qf_manifest_load(directory, &err);
     if (audit->manifest) return true;
+    if (!qf_is_converted(directory))
+        return qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
+                            "%s is not a converted directory, so it has no checksums", directory);
     return qq_audit_add(audit, is_from_newer_version(directory) ? QQ_UNCHECKED : QQ_PROBLEM, QF_MANIFEST_NAME,
                         NULL, &err);
 }

@@ -40,6 +40,12 @@ bool qq_audit_give_up(qq_audit *audit, const qf_error *why);
 
 size_t qq_audit_count(const qq_audit *audit, qq_finding_kind kind);
 
+/* Whether a finding so far is about this file. */
+bool qq_audit_blames(const qq_audit *audit, const char *file);
+
+/* Drops the stored weights from resident memory. */
+void qq_audit_release_pages(const qq_audit *audit);
+
 /* The checks. All need the manifest. */
 
 /* Sizes, checksums and the places of the tensors. Opens the store if the files allow. */
@@ -50,5 +56,19 @@ void qq_check_strays(qq_audit *audit);
 
 /* The checkpoint against the manifest's record of it. Returns whether at least the tensors are the same. */
 bool qq_check_identity(qq_audit *audit, const qq_source *source);
+
+/* These need the store too. */
+
+/* Scales, floats and bitplanes. Returns whether every weight is finite. */
+bool qq_check_values(qq_audit *audit);
+
+/* Returns whether the report at least lists the stored tensors. */
+bool qq_check_reported_sizes(qq_audit *audit, const json_t *report);
+
+/* A new report, whose errors are those of the stored weights, which are finite, against the source's.
+ * Its recipe, files, warnings and clipped shares mean nothing. NULL, with a finding, on failure. */
+json_t *qq_remeasure(qq_audit *audit, qq_source *source, qq_progress progress);
+
+void qq_check_reported_errors(qq_audit *audit, const json_t *report, const json_t *measured);
 
 #endif

@@ -1,6 +1,9 @@
 #include "quantize/verify/verify.h"
 
+#include "quantize/report.h"
 #include "quantize/verify/audit.h"
+
+#include <math.h>
 
 bool qq_verify_files(const char *directory, size_t threads, qf_error *err) {
     qq_audit audit;
@@ -12,4 +15,98 @@ bool qq_is_same_source(const qq_source *source, const char *directory, size_t th
     qq_audit audit;
     if (qq_audit_begin(&audit, directory, threads)) qq_check_identity(&audit, source);
     return qq_audit_end(&audit, err);
+}
+
+/* NULL, with a finding, if it is damaged. */
+static json_t *load_report(qq_audit *audit) {
+    qf_error err;
+    if (qq_audit_blames(audit, QQ_REPORT_NAME)) return NULL;
+    json_t *report = qq_report_load(audit->directory, &err);
+    if (!report) qq_audit_add(audit, QQ_PROBLEM, QQ_REPORT_NAME, NULL, &err);
+    return report;
+}
+
+/* That qrun will find the tensors that the config implies. */
+static void check_binding(qq_audit *audit) {
+    if (qq_audit_blames(audit, "config.json")) return;
+    qf_model model;
+    qf_error err;
+    if (qf_model_bind(&model, &audit->store, &err) == QF_BAD_MODEL)
+        qq_audit_add(audit, QQ_PROBLEM, NULL, NULL, &err);
+    qf_model_release(&model);
+}
+
+static json_t *check_source(qq_audit *audit, const qq_verification *verification, bool measurable) {
+    qf_error err;
+    json_t *measured = NULL;
+    qq_source *source = qq_source_open(verification->source, &err);
+    if (!source)
+        qq_audit_give_up(audit, &err);
+    else if (qq_check_identity(audit, source) && measurable)
+        measured = qq_remeasure(audit, source, verification->progress);
+    else
+        qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
+                     "the errors, which can't be measured until the problems are mended");
+    qq_source_close(source);
+    return measured;
+}
+
+static void check_limit(qq_audit *audit, const json_t *error, double limit) {
+    if (isinf(limit)) return;
+    if (!json_is_number(error))
+        qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL, "the limit on the error, which is not known");
+    else if (json_number_value(error) > limit)
+        qq_audit_say(audit, QQ_PROBLEM, NULL, NULL, "%s: its relative error is %.6g, above the limit of %g",
+                     audit->directory, json_number_value(error), limit);
+}
+
+typedef struct {
+    json_t *report, *measured; /* NULL where there is none to go by */
+} evidence;
+
+static evidence check_contents(qq_audit *audit, const qq_verification *verification) {
+    evidence found = {0};
+    bool finite = false, same_tensors = false;
+    if (audit->store.entry_count) {
+        check_binding(audit);
+        finite = qq_check_values(audit);
+        found.report = load_report(audit);
+        same_tensors = found.report && qq_check_reported_sizes(audit, found.report);
+    } else {
+        qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
+                     "the tensors and the report, since the model doesn't open");
+    }
+    if (verification->source) found.measured = check_source(audit, verification, finite);
+    if (found.measured && same_tensors) qq_check_reported_errors(audit, found.report, found.measured);
+    return found;
+}
+
+static const char *verdict(const qq_audit *audit) {
+    if (qq_audit_count(audit, QQ_PROBLEM)) return "failed";
+    return qq_audit_count(audit, QQ_UNCHECKED) ? "unchecked" : "passed";
+}
+
+json_t *qq_verify(const qq_verification *verification) {
+    qq_audit audit;
+    evidence found = {0};
+    if (qq_audit_begin(&audit, verification->directory, verification->threads)) {
+        qq_check_files(&audit);
+        qq_check_strays(&audit);
+        found = check_contents(&audit, verification);
+    }
+    json_t *error = json_object_get(found.measured ? found.measured : found.report, "relative_error");
+    check_limit(&audit, error, verification->max_error);
+    json_t *result =
+        audit.lost_findings
+            ? NULL
+            : json_pack("{ss sI sI sI sb sO? sO sO sO}", "verdict", verdict(&audit), "files",
+                        (json_int_t)audit.files, "bytes", (json_int_t)audit.bytes, "tensors",
+                        (json_int_t)audit.store.entry_count, "errors_recomputed", found.measured != NULL,
+                        "relative_error", error, "problems", audit.findings[QQ_PROBLEM], "unchecked",
+                        audit.findings[QQ_UNCHECKED], "remarks", audit.findings[QQ_REMARK]);
+    json_decref(found.report);
+    json_decref(found.measured);
+    qf_error already_listed;
+    qq_audit_end(&audit, &already_listed);
+    return result;
 }

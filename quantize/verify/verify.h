@@ -15,4 +15,16 @@ bool qq_verify_files(const char *directory, size_t threads, qf_error *err);
  * of the checkpoint; its name, its place and how it is cut into shards don't count. */
 bool qq_is_same_source(const qq_source *source, const char *directory, size_t threads, qf_error *err);
 
+typedef struct {
+    const char *directory;
+    const char *source; /* NULL to take the report's errors on trust */
+    double max_error;   /* the most relative error, over all matrices together; INFINITY for no limit */
+    size_t threads;
+    qq_progress progress; /* of measuring against the source */
+} qq_verification;
+
+/* Makes every check that it can, and returns the findings as docs/verify.md describes them. NULL only
+ * without memory. */
+json_t *qq_verify(const qq_verification *verification);
+
 #endif

@@ -126,7 +126,7 @@ static int print_result(const bench_job *job) {
 
 static int run(const cli_command *command, int argc, char **argv) {
     bench_job job = {.prompt_tokens = SIZE_MAX, .new_tokens = SIZE_MAX};
-    cli_run_table running = cli_run_options(&job.engine.options);
+    engine_table running = engine_options(&job.engine);
     const cli_option own[] = {
         {"prompt-tokens", 0, CLI_SIZE, &job.prompt_tokens, "N",
          "tokens to prefill; 0 skips it (default: 512)", .max = INT32_MAX},
@@ -141,7 +141,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     qf_error err;
     bool ok = prepare(&job, &common, &err) && warm_up(&job, &err) &&
               feed(&job, job.prompt_tokens, &job.prefill_seconds, &err) && time_decoding(&job, &err);
-    int status = ok ? print_result(&job) : cli_fail(&err);
+    int status = ok ? print_result(&job) : engine_fail(&job.engine, &err);
     qr_bandwidth_free(job.bandwidth);
     free(job.logits);
     free(job.tokens);

@@ -12,12 +12,27 @@ extern const cli_command generate_command, tokenize_command, logits_command, per
 /* A model and what runs it. Start from zeros and the options; each member is NULL until opened. */
 typedef struct {
     qr_options options;
+    bool verify, damaged; /* whether checksums are to be checked, and whether that check failed */
     qr_model *model;
     qr_tokenizer *tokenizer;
     qr_session *session;
 } engine;
 
-/* Opens the model that the first operand names, and takes the thread count. */
+/* The table for --verify and the run options. */
+typedef struct {
+    cli_option rows[1 + sizeof(cli_run_table) / sizeof(cli_option)];
+} engine_table;
+
+engine_table engine_options(engine *e);
+cli_option engine_verify_option(engine *e);
+
+/* If --verify was given, checks the files of the model that the first operand names. */
+bool engine_verify(engine *e, const cli_common *common, qf_error *err);
+
+/* Prints the error, and returns the exit status that it calls for. */
+int engine_fail(const engine *e, const qf_error *err);
+
+/* Does engine_verify, opens that model, and takes the thread count. */
 bool engine_open(engine *e, const cli_common *common, qf_error *err);
 bool engine_open_tokenizer(engine *e, qf_error *err);
 bool engine_start_session(engine *e, size_t context, qf_error *err);

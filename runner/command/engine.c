@@ -1,9 +1,66 @@
 #include "runner/command/commands.h"
 
+#include "formats/checksums.h"
+#include "formats/hub_cache.h"
+#include "formats/manifest.h"
+
 #include <math.h>
+#include <string.h>
+
+cli_option engine_verify_option(engine *e) {
+    return (cli_option){"verify", 0, CLI_FLAG, &e->verify, .help = "check every file's checksum first"};
+}
+
+engine_table engine_options(engine *e) {
+    engine_table table = {{engine_verify_option(e)}};
+    cli_run_table running = cli_run_options(&e->options);
+    memcpy(table.rows + 1, running.rows, sizeof running.rows);
+    return table;
+}
+
+static bool check_sums(engine *e, qf_checksums *sums, size_t threads, qf_error *err) {
+    qr_pool *pool = qr_pool_new(threads, err);
+    if (!pool) return false;
+    qr_pool_run(pool, sums->piece_count, qf_checksum_piece, sums);
+    qr_pool_free(pool);
+    for (size_t i = 0; i < sums->file_count; i++) {
+        qf_file_state state = qf_checksums_judge(sums, i, err);
+        if (state == QF_FILE_INTACT) continue;
+        e->damaged = state != QF_FILE_UNREADABLE;
+        return false;
+    }
+    return true;
+}
+
+static bool find_conversion(qf_path *directory, const char *name, qf_error *err) {
+    bool in_cache = !qf_is_directory(name) && qf_is_hub_name(name);
+    if (!(in_cache ? qf_find_in_hub_cache(directory, name, err) : qf_path_format(directory, err, "%s", name)))
+        return false;
+    return qf_is_converted(directory->text) ||
+           qf_fail(err, "%s is not a converted directory, so --verify has no checksums to check", name);
+}
+
+bool engine_verify(engine *e, const cli_common *common, qf_error *err) {
+    if (!e->verify) return true;
+    qf_path directory;
+    if (!find_conversion(&directory, common->operands.items[0], err)) return false;
+    qf_checksums sums = {0};
+    json_t *manifest = qf_manifest_load(directory.text, err);
+    e->damaged = !manifest || !qf_checksums_begin(&sums, directory.text, manifest, err);
+    bool ok = !e->damaged && check_sums(e, &sums, common->threads, err);
+    qf_checksums_release(&sums);
+    json_decref(manifest);
+    return ok;
+}
+
+int engine_fail(const engine *e, const qf_error *err) {
+    int status = cli_fail(err);
+    return e->damaged ? CLI_NOT_MET : status;
+}
 
 bool engine_open(engine *e, const cli_common *common, qf_error *err) {
     e->options.threads = common->threads;
+    if (!engine_verify(e, common, err)) return false;
     e->model = qr_model_open(common->operands.items[0], err);
     return e->model != NULL;
 }

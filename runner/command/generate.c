@@ -108,7 +108,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     generate_job job = {0};
     prompt_table prompt = prompt_options(&job.prompt);
     generation_table flags = generation_options(&job.flags);
-    cli_run_table running = cli_run_options(&job.engine.options);
+    engine_table running = engine_options(&job.engine);
     const cli_option own[] = {
         {"max-seq-len", 0, CLI_SIZE, &job.max_seq_len, "N",
          "most tokens, prompt included (default: the model's context)", .min = 1},
@@ -125,7 +125,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     if (generate(&job, &common, &err))
         status = job.json_stats ? print_json_stats(&job) : print_stats(&job);
     else
-        status = cli_fail(&err);
+        status = engine_fail(&job.engine, &err);
     free(job.sequence.ids);
     engine_close(&job.engine);
     return status;

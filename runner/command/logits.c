@@ -65,12 +65,12 @@ static int check_and_print(logits_job *job, const cli_command *command, const cl
         return cli_usage_error(command, "--prefill %zu is more than the %zu ids", job->prefill,
                                job->tokens.count);
     qf_error err;
-    return compute(job, common, &err) ? print_rows(job) : cli_fail(&err);
+    return compute(job, common, &err) ? print_rows(job) : engine_fail(&job->engine, &err);
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
     logits_job job = {.prefill = SIZE_MAX};
-    cli_run_table running = cli_run_options(&job.engine.options);
+    engine_table running = engine_options(&job.engine);
     const cli_option own[] = {
         {"ids", 0, CLI_CUSTOM, &job.tokens, "1,2,3", "the token ids to feed", .parse = parse_ids},
         {"prefill", 0, CLI_SIZE, &job.prefill, "N",

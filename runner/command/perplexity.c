@@ -65,7 +65,7 @@ static int print_result(const perplexity_job *job) {
 
 static int run(const cli_command *command, int argc, char **argv) {
     perplexity_job job = {0};
-    cli_run_table running = cli_run_options(&job.engine.options);
+    engine_table running = engine_options(&job.engine);
     const cli_option own[] = {
         {"text", 0, CLI_TEXT, &job.path, "FILE", .help = "UTF-8 text, plain or gzipped, of up to 256 MB"},
         {"context", 0, CLI_SIZE, &job.context, "N",
@@ -78,7 +78,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     cli_common common = cli_parse(command, CLI_TABLES(own, running.rows), argc, argv);
     if (!job.path) return cli_usage_error(command, "--text is required");
     qf_error err;
-    int status = measure(&job, &common, &err) ? print_result(&job) : cli_fail(&err);
+    int status = measure(&job, &common, &err) ? print_result(&job) : engine_fail(&job.engine, &err);
     qr_windows_release(&job.windows);
     engine_close(&job.engine);
     return status;

@@ -37,10 +37,13 @@ static int print_ids(const qr_tokens *tokens) {
 static int run(const cli_command *command, int argc, char **argv) {
     prompt_source source = {0};
     prompt_table prompt = prompt_options(&source);
-    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows), argc, argv);
+    engine checker = {0};
+    const cli_option own[] = {engine_verify_option(&checker), {0}};
+    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows, own), argc, argv);
     if (prompt_check_usage(command, &source)) return CLI_USAGE;
     qr_tokens tokens = {0};
     qf_error err;
+    if (!engine_verify(&checker, &common, &err)) return engine_fail(&checker, &err);
     int status =
         tokenize(common.operands.items[0], &source, &tokens, &err) ? print_ids(&tokens) : cli_fail(&err);
     free(tokens.ids);
