@@ -1,74 +1,162 @@
-#include "quantize/report.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/tables.h"
 #include "quantize/json_build.h"
+#include "quantize/page/page.h"
+#include "quantize/page/wording.h"
 
-enum { WORST_TENSORS = 10 };
+#include <string.h>
 
-/* An array with each model's report. */
-static json_t *load_reports(const cli_list *models, qf_error *err) {
-    json_t *reports = json_array();
-    for (size_t i = 0; reports && i < models->count; i++) {
-        json_t *report = qq_report_load(models->items[i], err);
-        if (report) qf_set_error(err, "out of memory"); /* the only way left to fail */
-        reports = qq_json_append(reports, report);
+enum { LINE_WIDTH = 100 };
+
+/* Prints a paragraph, breaking its lines at spaces. */
+static void print_wrapped(void *unused, const char *text) {
+    (void)unused;
+    while (*text) {
+        size_t length = strcspn(text, " ");
+        for (size_t next;
+             text[length] && (next = length + 1 + strcspn(text + length + 1, " ")) <= LINE_WIDTH;)
+            length = next;
+        cli_print_row("%.*s", (int)length, text);
+        text += length + (text[length] == ' ');
     }
-    return reports;
 }
 
-static void print_report(const json_t *report, bool all_tensors) {
-    cli_print_summary(report);
-    cli_print_roles(report);
+static void print_verdict(const qq_sheet *sheet) {
+    printf("Verdict: %s\n", sheet->verdict.headline);
+    print_wrapped(NULL, sheet->verdict.reason);
+    if (!sheet->eval) cli_print_row("To measure it: %s", qq_eval_command(sheet->directory).text);
+    print_wrapped(NULL, sheet->verdict.thresholds);
+    putchar('\n');
+}
+
+static void print_quality(const json_t *eval) {
+    qq_quality quality = qq_describe_quality(eval);
+    for (const qq_quality_row *row = quality.rows; row->label; row++)
+        cli_print_row("%-26s %s", row->label, row->value.text);
+    print_wrapped(NULL, quality.method);
+    putchar('\n');
+}
+
+static void print_layers(const json_t *layers) {
+    const json_t *layer;
+    size_t i;
+    if (json_array_size(layers)) printf("\n%5s %11s %12s\n", "layer", "own error", "accumulated");
+    json_array_foreach (layers, i, layer) {
+        cli_print_row("%5zu %11s %12s", i, qq_layer_error_cell(layer, "own_error").text,
+                      qq_layer_error_cell(layer, "accumulated_error").text);
+    }
+}
+
+static void print_warning(void *unused, const char *warning) {
+    (void)unused;
+    cli_warn("%s", warning);
+}
+
+static void print_report(const qq_sheet *sheet, bool all_tensors) {
+    print_verdict(sheet);
+    if (sheet->eval) print_quality(sheet->eval);
+    cli_print_summary(sheet->report);
+    cli_print_roles(sheet->report);
     if (all_tensors)
-        cli_print_all_tensors(report);
+        cli_print_all_tensors(sheet->report);
     else
-        cli_print_worst_tensors(report, WORST_TENSORS);
-    fflush(stdout);
-    cli_print_warnings(report);
+        cli_print_worst_tensors(sheet->report, QQ_WORST_TENSORS);
+    print_layers(json_object_get(sheet->eval, "layers"));
+    qq_each_warning(sheet, print_warning, NULL);
 }
 
-static void print_comparison(const cli_list *models, const json_t *reports) {
-    printf("%-15s %10s %11s %8s %8s  %s\n", "type", "size", "bits/weight", "error", "warnings", "model");
-    for (size_t i = 0; i < models->count; i++) {
-        const json_t *report = json_array_get(reports, i);
-        cli_print_row("%-15s %10s %11.2f %8s %8zu  %s",
-                      cli_text_at(json_object_get(report, "recipe"), "type"),
-                      cli_bytes(cli_number_at(report, "total_bytes")).text,
-                      cli_number_at(report, "bits_per_weight"), cli_error_cell(report).text,
-                      json_array_size(json_object_get(report, "warnings")), models->items[i]);
+static void print_comparison(const qq_sheets *sheets) {
+    printf("%-15s %8s %11s %7s %9s %8s %10s %8s  %-20s  %s\n", "type", "size", "bits/weight", "error",
+           "mean KL", "same top", "perplexity", "warnings", "verdict", "model");
+    for (const qq_sheet *sheet = sheets->items; sheet < sheets->items + sheets->count; sheet++) {
+        qq_brief brief = qq_describe_briefly(sheet);
+        size_t warnings = json_array_size(json_object_get(sheet->report, "warnings")) +
+                          json_array_size(json_object_get(sheet->eval, "warnings"));
+        cli_print_row("%-15s %8s %11s %7s %9s %8s %10s %8zu  %-20s  %s", qq_sheet_type(sheet),
+                      brief.size.text, brief.bits.text, brief.error.text, brief.kl.text, brief.top1.text,
+                      brief.perplexity.text, warnings, sheet->verdict.headline, sheet->directory);
     }
+    putchar('\n');
+    qq_each_comparison_note(sheets, print_wrapped, NULL);
+}
+
+static int print_json(const qq_sheets *sheets) {
+    if (sheets->count == 1) return cli_print_json(stdout, qq_sheet_json(sheets->items));
+    json_t *all = json_array();
+    for (size_t i = 0; i < sheets->count; i++) all = qq_json_append(all, qq_sheet_json(&sheets->items[i]));
+    return cli_print_json(stdout, all);
+}
+
+typedef struct {
+    bool as_json, as_markdown, all_tensors;
+    const char *page;
+} report_form;
+
+static bool page_is_printed(const report_form *form) {
+    return form->page && strcmp(form->page, "-") == 0;
+}
+
+static int show(const qq_sheets *sheets, const report_form *form) {
+    if (form->page && !page_is_printed(form)) {
+        qf_error err;
+        if (!qq_save_html(form->page, sheets, &err)) return cli_fail(&err);
+        cli_note("wrote %s", form->page);
+    }
+    if (form->as_json) return print_json(sheets);
+    if (page_is_printed(form))
+        qq_write_html(stdout, sheets);
+    else if (form->as_markdown)
+        qq_write_markdown(stdout, sheets);
+    else if (sheets->count > 1)
+        print_comparison(sheets);
+    else if (form->page && !form->all_tensors)
+        print_verdict(sheets->items);
+    else
+        print_report(sheets->items, form->all_tensors);
+    return CLI_DONE;
+}
+
+/* A damaged eval.json fails the command, but only after all that can be trusted has been shown. */
+static int show_with_problems(const qq_sheets *sheets, const report_form *form) {
+    int status = show(sheets, form);
+    for (const qq_sheet *sheet = sheets->items; sheet < sheets->items + sheets->count; sheet++) {
+        if (sheet->eval_state == QQ_EVAL_STALE) cli_warn("%s", sheet->eval_problem.text);
+        if (sheet->eval_state == QQ_EVAL_UNREADABLE) status = cli_fail(&sheet->eval_problem);
+    }
+    return status;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    bool as_json = false, all_tensors = false;
+    report_form form = {0};
     const cli_option options[] = {
-        {"tensors", 0, CLI_FLAG, &all_tensors, .help = "list every tensor of one model, not only the worst"},
-        {"json", 0, CLI_FLAG, &as_json, .help = "print the report as JSON; an array for several models"},
+        {"tensors", 0, CLI_FLAG, &form.all_tensors,
+         .help = "list every tensor of one model, not only the worst"},
+        {"json", 0, CLI_FLAG, &form.as_json, .help = "print the report as JSON; an array for several models"},
+        {"markdown", 0, CLI_FLAG, &form.as_markdown, .help = "print Markdown for a model card"},
+        {"html", 0, CLI_TEXT, &form.page, "FILE",
+         .help = "write a self-contained page; - for standard output"},
         {0},
     };
     cli_list models = cli_parse(command, CLI_TABLES(options), argc, argv).operands;
-    if (all_tensors && models.count > 1) return cli_usage_error(command, "--tensors takes one model");
-    qf_error err = {"out of memory"};
-    json_t *reports = load_reports(&models, &err);
-    if (!reports) return cli_fail(&err);
-
-    json_t *only = models.count == 1 ? json_array_get(reports, 0) : NULL;
-    int status = CLI_DONE;
-    if (as_json)
-        status = cli_print_json(stdout, json_incref(only ? only : reports));
-    else if (only)
-        print_report(only, all_tensors);
-    else
-        print_comparison(&models, reports);
-    json_decref(reports);
+    if (form.all_tensors && models.count > 1) return cli_usage_error(command, "--tensors takes one model");
+    if (form.as_json + form.as_markdown + page_is_printed(&form) > 1)
+        return cli_usage_error(command, "choose one of --json, --markdown and --html -");
+    if (form.all_tensors && (form.as_markdown || page_is_printed(&form)))
+        return cli_usage_error(command,
+                               "--tensors is for the table; Markdown and HTML list the worst tensors");
+    qf_error err;
+    qq_sheets sheets;
+    bool loaded = qq_sheets_load(&sheets, models.items, models.count, &err);
+    int status = loaded ? show_with_problems(&sheets, &form) : cli_fail(&err);
+    qq_sheets_release(&sheets);
     return status;
 }
 
 const cli_command cli_report_command = {
     .name = "report",
     .operands = "MODEL...",
-    .summary = "Show the sizes and errors of a converted model, or compare several",
-    .example = "qquant report smol-int4 smol-int8",
+    .summary = "Show what a conversion cost, with a verdict, or compare several",
+    .example = "qquant report smol-int4 smol-int8 --html report.html",
     .min_operands = 1,
     .max_operands = SIZE_MAX,
     .run = run,

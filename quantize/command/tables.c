@@ -1,5 +1,7 @@
 #include "quantize/command/tables.h"
 
+#include "quantize/page/wording.h"
+
 #include <stdarg.h>
 #include <string.h>
 
@@ -13,33 +15,6 @@ void cli_print_row(const char *format, ...) {
     va_end(arguments);
     cli_write_escaped(stdout, line, strlen(line), false);
     putchar('\n');
-}
-
-const char *cli_text_at(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "?";
-}
-
-double cli_number_at(const json_t *object, const char *key) {
-    return json_number_value(json_object_get(object, key));
-}
-
-cli_cell cli_shape_cell(const json_t *tensor) {
-    cli_cell cell = {"scalar"};
-    const json_t *shape = json_object_get(tensor, "shape");
-    for (size_t axis = 0, used = 0; axis < json_array_size(shape) && used < sizeof cell.text; axis++)
-        used += (size_t)snprintf(cell.text + used, sizeof cell.text - used, "%s%.0f", axis ? " x " : "",
-                                 json_number_value(json_array_get(shape, axis)));
-    return cell;
-}
-
-cli_cell cli_error_cell(const json_t *object) {
-    cli_cell cell = {"-"};
-    double percent = 100 * cli_number_at(object, "relative_error");
-    if (!qf_json_get(object, "relative_error")) return cell;
-    if (percent == 0) return (cli_cell){"exact"};
-    snprintf(cell.text, sizeof cell.text, percent < 0.01 ? "%.0e%%" : "%.2f%%", percent);
-    return cell;
 }
 
 void cli_print_warnings(const json_t *report) {
@@ -105,26 +80,11 @@ static void print_tensor(const json_t *tensor) {
                   100 * cli_number_at(tensor, "clipped_share"), cli_text_at(tensor, "name"));
 }
 
-/* Whether tensor a comes before tensor b: it has the larger error or, in a tie, the lower index. */
-static bool is_worse(const json_t *tensors, size_t a, size_t b) {
-    double error_a = cli_number_at(json_array_get(tensors, a), "relative_error");
-    double error_b = cli_number_at(json_array_get(tensors, b), "relative_error");
-    return error_a > error_b || (error_a == error_b && a < b);
-}
-
 void cli_print_worst_tensors(const json_t *report, size_t limit) {
-    const json_t *tensors = json_object_get(report, "tensors");
-    size_t count = json_array_size(tensors), previous = 0;
-    for (size_t rank = 0; rank < limit; rank++) {
-        size_t worst = count; /* past the end, which counts as an error of 0 */
-        for (size_t i = 0; i < count; i++)
-            if ((rank == 0 || is_worse(tensors, previous, i)) && is_worse(tensors, i, worst)) worst = i;
-        const json_t *tensor = json_array_get(tensors, worst);
-        if (cli_number_at(tensor, "relative_error") == 0) return;
-        if (rank == 0) print_tensor_heading("worst tensors");
-        print_tensor(tensor);
-        previous = worst;
-    }
+    const json_t *worst[QQ_WORST_TENSORS];
+    size_t count = qq_worst_tensors(report, worst);
+    if (count) print_tensor_heading("worst tensors");
+    for (size_t i = 0; i < count && i < limit; i++) print_tensor(worst[i]);
 }
 
 void cli_print_all_tensors(const json_t *report) {

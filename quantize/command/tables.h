@@ -2,22 +2,10 @@
 #ifndef QUANTIZE_COMMAND_TABLES_H
 #define QUANTIZE_COMMAND_TABLES_H
 
-#include "runner/cli/terminal.h"
+#include "quantize/page/cells.h"
 
 /* Prints one line of a table, with its control characters escaped. */
 void cli_print_row(const char *format, ...) QF_PRINTF(1, 2);
-
-/* A member's value, or "?" and 0 when it is absent. */
-const char *cli_text_at(const json_t *object, const char *key);
-double cli_number_at(const json_t *object, const char *key);
-
-typedef struct {
-    char text[192];
-} cli_cell;
-
-/* A tensor's "shape" as "576 x 1536", and an object's "relative_error" as a percentage or "-". */
-cli_cell cli_shape_cell(const json_t *tensor);
-cli_cell cli_error_cell(const json_t *object);
 
 /* The report's warnings, on standard error. */
 void cli_print_warnings(const json_t *report);

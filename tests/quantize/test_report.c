@@ -11,9 +11,14 @@ const char suite_name[] = "report";
 START_TEST(report_gives_what_convert_saved) {
     json_t *saved = CONVERT(LLAMA);
     const char *out = scratch_path("out");
-    ck_assert(json_equal(parse_json(output_of(RUN("qquant", "report", out, "--json"))), saved));
+    json_t *one = parse_json(output_of(RUN("qquant", "report", out, "--json")));
+    const char *key;
+    json_t *value;
+    json_object_foreach (saved, key, value) {
+        ck_assert_msg(json_equal(json_object_get(one, key), value), "%s differs", key);
+    }
     json_t *both = parse_json(output_of(RUN("qquant", "report", out, out, "--json")));
-    ck_assert(json_array_size(both) == 2 && json_equal(json_array_get(both, 1), saved));
+    ck_assert(json_array_size(both) == 2 && json_equal(json_array_get(both, 1), one));
     const char *bits = format_text("%.2f", number_at(saved, "bits_per_weight"));
     assert_contains(output_of(RUN("qquant", "report", out, out)), bits);
     assert_contains(output_of(RUN("qquant", "report", out)), bits);

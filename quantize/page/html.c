@@ -1,0 +1,126 @@
+#include "quantize/page/figures.h"
+#include "quantize/page/page.h"
+#include "quantize/page/sections.h"
+
+#include <math.h>
+
+static const char *const tone_classes[] = {[QQ_TONE_GOOD] = "good",
+                                           [QQ_TONE_UNKNOWN] = "unknown",
+                                           [QQ_TONE_CAUTION] = "caution",
+                                           [QQ_TONE_BAD] = "bad"};
+
+static void put_verdict(qq_markup *markup, const qq_sheet *sheet) {
+    fprintf(markup->out, "<section class=\"verdict %s\">\n", tone_classes[sheet->verdict.tone]);
+    qq_put_heading(markup, 2, "%s", sheet->verdict.headline);
+    qq_put_reasons(markup, sheet, sheet->directory);
+    qq_put_paragraph(markup, "%s", sheet->verdict.thresholds);
+    fputs("</section>\n", markup->out);
+}
+
+/* A bar for each role, the longest for the largest. */
+static void put_bytes_by_role(qq_markup *markup, const json_t *report) {
+    json_t *roles = json_object_get(report, "roles");
+    const json_t *group;
+    const char *role;
+    double largest = 1, total = fmax(1, cli_number_at(report, "total_bytes"));
+    json_object_foreach (roles, role, group) {
+        largest = fmax(largest, cli_number_at(group, "bytes"));
+    }
+    qq_begin_table(markup, "llrr", QQ_CELLS("Role", "", "Size", "Share"));
+    json_object_foreach (roles, role, group) {
+        double bytes = cli_number_at(group, "bytes");
+        fputs("<tr><td>", markup->out);
+        qq_put_text(markup, role);
+        fprintf(markup->out,
+                "</td><td class=\"bar\"><i style=\"width:%.1f%%\"></i></td><td class=\"r\">%s</td>"
+                "<td class=\"r\">%.1f%%</td></tr>\n",
+                100 * bytes / largest, cli_bytes(bytes).text, 100 * bytes / total);
+    }
+    qq_end_table(markup);
+}
+
+static void put_measurements(qq_markup *markup, const json_t *eval) {
+    const json_t *layers = json_object_get(eval, "layers");
+    fputs("<div class=\"columns\"><section>\n", markup->out);
+    qq_put_heading(markup, 2, "Measured quality");
+    qq_put_quality(markup, eval);
+    fputs("</section><section>\n", markup->out);
+    qq_put_heading(markup, 2, "Output error by layer");
+    if (json_array_size(layers)) {
+        qq_put_paragraph(markup, "A layer's own error arises when it is given the reference's input. The "
+                                 "accumulated error includes that of all layers before it.");
+        qq_put_layer_chart(markup, layers);
+        fputs("<details><summary>As a table</summary>\n", markup->out);
+        qq_put_layers(markup, eval);
+        fputs("</details>\n", markup->out);
+    } else {
+        qq_put_paragraph(markup,
+                         "Not measured. Add --by-layer to qquant eval to see where the error arises.");
+    }
+    fputs("</section></div>\n", markup->out);
+}
+
+static void put_model(qq_markup *markup, const qq_sheet *sheet) {
+    put_verdict(markup, sheet);
+    if (sheet->eval) put_measurements(markup, sheet->eval);
+    fputs("<div class=\"columns\"><section>\n", markup->out);
+    qq_put_heading(markup, 2, "Weight error by layer and role");
+    qq_put_heat_map(markup, sheet->report);
+    fputs("</section><section>\n", markup->out);
+    qq_put_heading(markup, 2, "Worst tensors");
+    qq_put_worst_tensors(markup, sheet->report);
+    qq_put_heading(markup, 2, "Where the bytes go");
+    qq_put_sizes(markup, sheet->report);
+    put_bytes_by_role(markup, sheet->report);
+    qq_put_types(markup, sheet->report);
+    fputs("</section></div>\n", markup->out);
+}
+
+static void put_models(qq_markup *markup, const qq_sheets *sheets) {
+    qq_put_comparison(markup, sheets);
+    qq_put_heading(markup, 2, "Size against KL");
+    qq_put_size_chart(markup, sheets);
+    qq_put_heading(markup, 2, "Each model");
+    for (size_t i = 0; i < sheets->count; i++) {
+        const qq_sheet *sheet = &sheets->items[i];
+        fprintf(markup->out, "<details class=\"model %s\"%s><summary>%zu. ",
+                tone_classes[sheet->verdict.tone], i ? "" : " open", i + 1);
+        qq_put_text(markup, sheet->directory);
+        fputs(", ", markup->out);
+        qq_put_text(markup, qq_sheet_type(sheet));
+        fprintf(markup->out, ": <b>%s</b></summary>\n", sheet->verdict.headline);
+        put_model(markup, sheet);
+        fputs("</details>\n", markup->out);
+    }
+}
+
+static void put_title(const qq_markup *markup, const char *tag, const qq_sheets *sheets) {
+    fprintf(markup->out, "<%s>", tag);
+    if (sheets->count == 1) {
+        qq_put_text(markup, cli_text_at(sheets->items[0].report, "source"));
+        fputs(" as ", markup->out);
+        qq_put_text(markup, qq_sheet_type(&sheets->items[0]));
+    } else {
+        fprintf(markup->out, "%zu conversions compared", sheets->count);
+    }
+    fprintf(markup->out, "</%s>\n", tag);
+}
+
+void qq_write_html(FILE *out, const qq_sheets *sheets) {
+    qq_markup markup = {.out = out, .is_html = true};
+    fputs(QQ_PAGE_START "\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+                        "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
+                        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none';style-src "
+                        "'unsafe-inline'\">\n",
+          out);
+    put_title(&markup, "title", sheets);
+    fputs("<style>\n", out);
+    qq_put_style(out);
+    fputs("</style>\n</head>\n<body>\n", out);
+    put_title(&markup, "h1", sheets);
+    if (sheets->count == 1)
+        put_model(&markup, &sheets->items[0]);
+    else
+        put_models(&markup, sheets);
+    fputs("</body>\n</html>\n", out);
+}
