@@ -1,7 +1,7 @@
 /* Everything that can be known before the first byte is written. */
 #include "formats/text.h"
 #include "quantize/batch/current.h"
-#include "quantize/batch/step.h"
+#include "quantize/batch/evaluate.h"
 #include "quantize/destination.h"
 #include "runner/scoring.h"
 
@@ -62,6 +62,18 @@ static bool check_job(qq_step *step) {
     return ok;
 }
 
+/* A model's jobs follow each other, so once one has passed, the text need not be tried again. */
+static bool check_scoring(qq_step *step, const qq_found **passed) {
+    if (!step->batch->request->evaluation.text || *passed == step->job->model) return true;
+    if (qq_check_evaluation(step)) {
+        *passed = step->job->model;
+        return true;
+    }
+    json_decref(step->job->figures);
+    step->job->figures = NULL;
+    return false;
+}
+
 /* An old output goes only once the new one is whole. */
 static size_t peak_bytes(const qq_batch *batch) {
     size_t written = 0, freed = 0, peak = 0;
@@ -117,9 +129,11 @@ bool qq_batch_check(qq_batch *batch, const qq_batch_request *request, qf_error *
     *batch = (qq_batch){.request = request};
     if (request->evaluation.text && !check_text(request->evaluation.text, err)) return false;
     if (!find_jobs(batch, err)) return false;
+    const qq_found *scorable = NULL;
     for (qq_job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
         qq_step step;
-        qq_step_end(&step, qq_step_begin(&step, batch, job, "checking") && check_job(&step));
+        qq_step_end(&step, qq_step_begin(&step, batch, job, "checking") && check_job(&step) &&
+                               check_scoring(&step, &scorable));
         if (job->status == QQ_JOB_FAILED) request->observer.finished(request->observer.context, job);
     }
     batch->bytes_needed = peak_bytes(batch);

@@ -1,6 +1,6 @@
 #include "quantize/batch/evaluate.h"
 
-#include "quantize/batch/step.h"
+#include "quantize/eval/reference.h"
 
 #include <stdlib.h>
 
@@ -11,6 +11,14 @@ static qq_evaluation evaluation_of(const qq_step *step) {
     evaluation.options.threads = step->conversion.threads;
     evaluation.progress = step->conversion.progress;
     return evaluation;
+}
+
+bool qq_check_evaluation(qq_step *step) {
+    qq_evaluation evaluation = evaluation_of(step);
+    qq_reference reference;
+    bool ok = qq_reference_open(&reference, &evaluation, &step->err);
+    qq_reference_close(&reference);
+    return ok || qf_fail_in(&step->err, "cannot be evaluated");
 }
 
 static bool reuse_saved(qq_step *step) {
@@ -26,7 +34,10 @@ static bool reuse_saved(qq_step *step) {
 /* Whether the job is left to be measured, in which case its step goes on. */
 static bool begin_unless_settled(qq_step *step, qq_batch *batch, qq_job *job) {
     bool ok = qq_step_begin(step, batch, job, "evaluating");
-    if (ok && !reuse_saved(step) && !batch->request->dry_run) return true;
+    if (ok && !reuse_saved(step)) {
+        if (!batch->request->dry_run) return true;
+        qq_job_set_status(job, job->status, "not yet evaluated on this text with these settings");
+    }
     qq_step_end(step, ok);
     return false;
 }

@@ -2,7 +2,10 @@
 #ifndef QUANTIZE_BATCH_EVALUATE_H
 #define QUANTIZE_BATCH_EVALUATE_H
 
-#include "quantize/batch/batch.h"
+#include "quantize/batch/step.h"
+
+/* Fails, in step->err, if the job's source can't be run on the text. Runs no tokens. */
+bool qq_check_evaluation(qq_step *step);
 
 /* Adds an evaluation to the figures of those of one model's jobs that have an output: the saved one if
  * it answers the request, or else, but for a dry run, a new one. They share one pass of the source. */

@@ -46,7 +46,7 @@ typedef struct {
     const qq_variant *variant;
     qq_job_status status;
     json_t *figures;             /* the few members of its report and evaluation that outlast the job */
-    char *reason;                /* why it failed, is over a limit, or is pending although it has an output */
+    char *reason;                /* why it failed, is over a limit, or has an output that needs work */
     size_t new_bytes, old_bytes; /* on disk, of the output to come and the one that it replaces */
     double seconds;
 } qq_job;

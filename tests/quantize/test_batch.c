@@ -1,5 +1,6 @@
 /* qquant batch: what it finds, skips, redoes and reports. */
 #include "tests/support/batches.h"
+#include "tests/support/word_model.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -278,12 +279,23 @@ START_TEST(evaluates_as_eval_does_and_only_once) {
     ck_assert(number_at(job_for(EVALUATED(0, text, "-t", "int8"), "m"), "kl_mean") == 7);
 
     write_words("text", "b b a é a ");
-    ck_assert(!json_object_get(job_for(EVALUATED(0, text, "-t", "int8", "--dry-run"), "m"), "kl_mean"));
+    json_t *waiting = job_for(EVALUATED(0, text, "-t", "int8", "--dry-run"), "m");
+    ck_assert(!json_object_get(waiting, "kl_mean"));
+    assert_contains(text_at(waiting, "reason"), "not yet evaluated");
     json_t *again = job_for(EVALUATED(0, text, "-t", "int8"), "m");
     ck_assert_str_eq(text_at(again, "status"), "current");
     ck_assert(number_at(again, "kl_mean") != 7 && number_at(again, "kl_mean") != kl);
 }
 END_TEST
+
+/* Its tokenizer gives "a" an id that the model lacks. */
+static void add_llama_that_fails_in_mid_text(const char *folder) {
+    char *path = format_text("%s/tokenizer.json", add_llama(folder));
+    json_t *tokenizer = parse_json(read_file(path, NULL));
+    json_object_set_new(json_object_get(json_object_get(tokenizer, "model"), "vocab"), "a",
+                        json_integer(WORD_MODEL_VOCAB));
+    ck_assert_int_eq(json_dump_file(tokenizer, path, 0), 0);
+}
 
 START_TEST(marks_results_over_a_limit) {
     const char *option = _i ? "--max-kl" : "--max-error", *key = _i ? "kl_mean" : "relative_error";
@@ -297,7 +309,8 @@ START_TEST(marks_results_over_a_limit) {
     assert_contains(text_at(json_array_get(jobs, 2), "reason"), "is over the limit");
     ck_assert(scratch_has("out/m/ternary/eval.json"));
 
-    add_model("in/no-tokenizer", 1); /* a failure outranks a limit, and nothing passes unmeasured */
+    /* A failure outranks a limit, and nothing passes unmeasured. */
+    add_llama_that_fails_in_mid_text("in/z");
     jobs = EVALUATED(1, text, "-t", "int4", option, between);
     ck_assert_str_eq(job_column(jobs, "status"), "over_limit failed ");
     assert_contains(text_at(json_array_get(jobs, 1), "reason"), "converted, but not evaluated");
@@ -311,6 +324,39 @@ START_TEST(checks_the_text_first) {
     assert_contains(result.err, "absent.txt");
     ck_assert_int_eq(BATCH("-t", "int8", "--max-kl", "0.1").status, 2);
     ck_assert(!scratch_has("out"));
+}
+END_TEST
+
+START_TEST(foresees_what_cannot_be_evaluated) {
+    char *text = write_words("text", "a b ab é ");
+    add_llama("in/a");
+    ck_assert_int_eq(unlink(format_text("%s/tokenizer.json", add_llama("in/b"))), 0);
+    add_model("in/c", 1);
+    json_t *jobs = EVALUATED(1, text, "-t", "int8,int4", "--dry-run");
+    ck_assert_str_eq(job_column(jobs, "status"), "planned planned failed failed failed failed ");
+    assert_contains(text_at(job_for(jobs, "b"), "reason"), "cannot be evaluated");
+    assert_contains(text_at(job_for(jobs, "b"), "reason"), "tokenizer.json");
+    ck_assert_ptr_null(json_object_get(job_for(jobs, "b"), "total_bytes"));
+
+    write_text(text, "a b");
+    assert_contains(text_at(job_for(EVALUATED(1, text, "-t", "int8"), "a"), "reason"), "cannot be evaluated");
+    ck_assert(!scratch_has("out"));
+}
+END_TEST
+
+START_TEST(table_gives_each_job_a_line) {
+    add_llama("in/m");
+    char *text = write_words("text", "a b ab é ");
+    char *table = output_of(BATCH("-t", "int4", "--text", text, "--context", "16"));
+    static const char *const headings[] = {"type",    "size", "bits/weight", "error",
+                                           "mean KL", "time", "status",      "model\n"};
+    for (size_t i = 0; i < QF_COUNT(headings); i++) assert_contains(table, headings[i]);
+    json_t *job = job_for(EVALUATED(0, text, "-t", "int4"), "m");
+    assert_contains(table, format_text(" %.2f ", number_at(job, "bits_per_weight")));
+    assert_contains(table, format_text(" %.2f%% ", 100 * number_at(job, "relative_error")));
+    assert_contains(table, format_text(" %.6f ", number_at(job, "kl_mean")));
+    assert_contains(table, "converted    m\n\n1 job: 1 converted\n");
+    ck_assert(number_at(job, "seconds") > 0);
 }
 END_TEST
 
@@ -377,6 +423,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, evaluates_as_eval_does_and_only_once);
     tcase_add_loop_test(tests, marks_results_over_a_limit, 0, 2);
     tcase_add_test(tests, checks_the_text_first);
+    tcase_add_test(tests, foresees_what_cannot_be_evaluated);
+    tcase_add_test(tests, table_gives_each_job_a_line);
     tcase_add_test(tests, names_stay_text);
     tcase_add_test(tests, refuses_wrong_usage);
     tcase_add_test(tests, refuses_roots_that_cannot_work);
