@@ -9,15 +9,19 @@ enum { WIDTH = 400, LEFT = 52, TOP = 24, FOOT = 40, LABEL_PITCH = 16, LABEL_ROOM
 /* A log axis has no 0: smaller values are drawn here. */
 static const double least_value = 1e-7;
 
+/* In decades. Grid lines at 2 and 5 lie within this of a third and two thirds of a decade. */
+static const double grid_slack = 0.035;
+
 /* x is linear, and y logarithmic. The ranges start as the data's and are then widened to round figures. */
 typedef struct {
     double x_low, x_high, x_step;
-    double y_low, y_high; /* powers of ten */
+    double y_low, y_high; /* in decades */
+    double y_step;        /* between grid lines */
     double right, bottom;
 } plot;
 
 static plot empty_plot(double right, double height) {
-    return (plot){INFINITY, -INFINITY, 1, INFINITY, -INFINITY, right, TOP + height};
+    return (plot){INFINITY, -INFINITY, 1, INFINITY, -INFINITY, 1, right, TOP + height};
 }
 
 static double power_of(double value) {
@@ -31,6 +35,13 @@ static void include_point(plot *p, double x, double y) {
     p->y_high = fmax(p->y_high, power_of(y));
 }
 
+/* 1, 2 or 5 times a power of ten. */
+static double grid_value(double decades) {
+    static const double steps[] = {1, 2, 5};
+    double thirds = round(3 * decades), power = floor(thirds / 3);
+    return steps[(int)(thirds - 3 * power)] * pow(10, power);
+}
+
 /* Makes room for about `ticks` steps of 1, 2 or 5 times a power of ten. */
 static void round_ranges(plot *p, double ticks) {
     double span = p->x_high > p->x_low ? p->x_high - p->x_low : p->x_high;
@@ -38,16 +49,21 @@ static void round_ranges(plot *p, double ticks) {
     p->x_step = unit * (wanted > 5 * unit ? 10 : wanted > 2 * unit ? 5 : wanted > unit ? 2 : 1);
     p->x_low = floor(p->x_low / p->x_step) * p->x_step;
     p->x_high = fmax(ceil(p->x_high / p->x_step) * p->x_step, p->x_low + p->x_step);
-    p->y_low = floor(p->y_low);
-    p->y_high = fmax(ceil(p->y_high), p->y_low + 1);
+    p->y_step = p->y_high - p->y_low < 2 ? 1.0 / 3 : ceil((p->y_high - p->y_low) / 10);
+    p->y_low = log10(grid_value(floor((p->y_low - grid_slack) / p->y_step) * p->y_step));
+    p->y_high = log10(grid_value(ceil((p->y_high + grid_slack) / p->y_step) * p->y_step));
 }
 
 static double x_at(const plot *p, double x) {
     return LEFT + (p->right - LEFT) * (x - p->x_low) / (p->x_high - p->x_low);
 }
 
+static double height_of(const plot *p, double decades) {
+    return p->bottom - (p->bottom - TOP) * (decades - p->y_low) / (p->y_high - p->y_low);
+}
+
 static double y_at(const plot *p, double y) {
-    return p->bottom - (p->bottom - TOP) * (power_of(y) - p->y_low) / (p->y_high - p->y_low);
+    return height_of(p, power_of(y));
 }
 
 /* Opens the svg element, and draws the grid. Figures on the x axis are in units of x_unit. */
@@ -57,9 +73,8 @@ static void begin_plot(FILE *out, const plot *p, double x_unit, const char *x_ti
     fprintf(out, "<text x=\"0\" y=\"11\">%s</text>\n", y_title);
     fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n", (LEFT + p->right) / 2,
             p->bottom + 35, x_title);
-    int powers = (int)(p->y_high - p->y_low);
-    for (int i = 0; i <= powers; i += 1 + powers / 12) {
-        double value = pow(10, p->y_low + i), y = y_at(p, value);
+    for (long i = 0; i <= lround((p->y_high - p->y_low) / p->y_step); i++) {
+        double value = grid_value(p->y_low + (double)i * p->y_step), y = height_of(p, log10(value));
         fprintf(out, "<path class=\"grid\" d=\"M%d %.1fH%.1f\"/>", LEFT, y, p->right);
         fprintf(out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%g</text>\n", LEFT - 8, y + 4, value);
     }
@@ -76,7 +91,7 @@ static const struct {
     const char *key, *class, *label;
 } series[] = {
     {"accumulated_error", "accumulated", "accumulated"},
-    {"own_error", "own", "the layer's own"},
+    {"own_error", "own", "own"},
 };
 
 static void put_series(FILE *out, const plot *p, const json_t *layers, size_t which) {
@@ -88,7 +103,7 @@ static void put_series(FILE *out, const plot *p, const json_t *layers, size_t wh
         fprintf(out, "%.1f,%.1f ", x_at(p, cli_number_at(layer, "layer")),
                 y_at(p, 100 * cli_number_at(layer, series[which].key)));
     }
-    size_t x = 172 + 114 * which;
+    size_t x = 210 + 120 * which;
     fprintf(out, "\"/>\n<path class=\"%s\" d=\"M%zu 7h20\"/><text x=\"%zu\" y=\"11\">%s</text>\n",
             series[which].class, x, x + 25, series[which].label);
 }
@@ -169,7 +184,7 @@ static void put_size_plot(const qq_markup *markup, const qq_sheets *sheets, poin
     begin_plot(markup->out, &p, pow(1000, unit + 1), titles[unit], "Mean KL (log scale)");
     put_points(markup, &p, sheets, points, count);
     fputs("</svg>\n", markup->out);
-    qq_put_paragraph(markup, "Lower and further left is better. Numbers are the table's.");
+    qq_put_paragraph(markup, "Lower and further left is better. Models are numbered as in the table.");
     if (points[count - 1].kl < least_value)
         qq_put_paragraph(markup, "A KL below %g is drawn at that.", least_value);
 }

@@ -3,6 +3,7 @@
 #include "quantize/page/sections.h"
 
 #include <math.h>
+#include <string.h>
 
 static const char *const tone_classes[] = {[QQ_TONE_GOOD] = "good",
                                            [QQ_TONE_UNKNOWN] = "unknown",
@@ -17,24 +18,40 @@ static void put_verdict(qq_markup *markup, const qq_sheet *sheet) {
     fputs("</section>\n", markup->out);
 }
 
-/* A bar for each role, the longest for the largest. */
+typedef struct {
+    const char *role;
+    double bytes;
+} role_size;
+
+static bool comes_before(role_size a, role_size b) {
+    return a.bytes != b.bytes ? a.bytes > b.bytes : strcmp(a.role, b.role) < 0;
+}
+
+/* The largest role that comes after `previous`; its name is NULL if there is none. */
+static role_size next_role(json_t *roles, role_size previous) {
+    role_size next = {0}, candidate;
+    const json_t *group;
+    json_object_foreach (roles, candidate.role, group) {
+        candidate.bytes = cli_number_at(group, "bytes");
+        if (comes_before(previous, candidate) && (!next.role || comes_before(candidate, next)))
+            next = candidate;
+    }
+    return next;
+}
+
+/* A bar for each role, the largest first. */
 static void put_bytes_by_role(qq_markup *markup, const json_t *report) {
     json_t *roles = json_object_get(report, "roles");
-    const json_t *group;
-    const char *role;
-    double largest = 1, total = fmax(1, cli_number_at(report, "total_bytes"));
-    json_object_foreach (roles, role, group) {
-        largest = fmax(largest, cli_number_at(group, "bytes"));
-    }
+    role_size largest = next_role(roles, (role_size){"", INFINITY});
+    double total = fmax(1, cli_number_at(report, "total_bytes"));
     qq_begin_table(markup, "llrr", QQ_CELLS("Role", "", "Size", "Share"));
-    json_object_foreach (roles, role, group) {
-        double bytes = cli_number_at(group, "bytes");
+    for (role_size at = largest; at.role; at = next_role(roles, at)) {
         fputs("<tr><td>", markup->out);
-        qq_put_text(markup, role);
+        qq_put_text(markup, at.role);
         fprintf(markup->out,
                 "</td><td class=\"bar\"><i style=\"width:%.1f%%\"></i></td><td class=\"r\">%s</td>"
                 "<td class=\"r\">%.1f%%</td></tr>\n",
-                100 * bytes / largest, cli_bytes(bytes).text, 100 * bytes / total);
+                100 * at.bytes / fmax(1, largest.bytes), cli_bytes(at.bytes).text, 100 * at.bytes / total);
     }
     qq_end_table(markup);
 }
@@ -47,8 +64,9 @@ static void put_measurements(qq_markup *markup, const json_t *eval) {
     fputs("</section><section>\n", markup->out);
     qq_put_heading(markup, 2, "Output error by layer");
     if (json_array_size(layers)) {
-        qq_put_paragraph(markup, "A layer's own error arises when it is given the reference's input. The "
-                                 "accumulated error includes that of all layers before it.");
+        qq_put_paragraph(
+            markup, "Own error is in what a layer adds to the residual stream, given the reference's input. "
+                    "Accumulated error is in the whole stream after that layer, so it can be the smaller.");
         qq_put_layer_chart(markup, layers);
         fputs("<details><summary>As a table</summary>\n", markup->out);
         qq_put_layers(markup, eval);

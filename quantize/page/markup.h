@@ -18,7 +18,8 @@ void qq_put_heading(const qq_markup *markup, int level, const char *format, ...)
 void qq_put_paragraph(const qq_markup *markup, const char *format, ...) QF_PRINTF(2, 3);
 
 /* `columns` has a letter for each: l for a label, r for a figure, n for a name that may be long and
- * break anywhere, and o for a figure that a narrow screen leaves out. Rows have as many cells. */
+ * break anywhere, and t and o for a label and a figure that a narrow screen leaves out. Rows have as many
+ * cells. */
 void qq_begin_table(qq_markup *markup, const char *columns, const char *const *titles);
 void qq_put_row(const qq_markup *markup, const char *const *cells);
 void qq_end_table(const qq_markup *markup);

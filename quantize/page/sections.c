@@ -48,7 +48,7 @@ void qq_put_worst_tensors(qq_markup *markup, const json_t *report) {
         qq_put_paragraph(markup, "Every tensor is exact.");
         return;
     }
-    qq_begin_table(markup, "nlr", QQ_CELLS("Tensor", "Type", "Weight error"));
+    qq_begin_table(markup, "ntr", QQ_CELLS("Tensor", "Type", "Weight error"));
     for (size_t i = 0; i < count; i++)
         qq_put_row(markup, QQ_CELLS(cli_text_at(worst[i], "name"), cli_text_at(worst[i], "type"),
                                     cli_error_cell(worst[i]).text));
@@ -81,7 +81,7 @@ static void put_note(void *markup, const char *note) {
 }
 
 void qq_put_comparison(qq_markup *markup, const qq_sheets *sheets) {
-    qq_begin_table(markup, "lnllrroooo",
+    qq_begin_table(markup, "lntlrroooo",
                    QQ_CELLS("#", "Model", "Type", "Verdict", "Size", "Mean KL", "Same top token",
                             "Perplexity", "Bits/weight", "Weight error"));
     for (size_t i = 0; i < sheets->count; i++) {

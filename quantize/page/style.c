@@ -29,7 +29,7 @@ static const char *const rules[] = {
     ".r,.o{text-align:right}td.r,td.o{white-space:nowrap}td.n{overflow-wrap:anywhere;min-width:6em}",
     ".bar{width:42%}.bar i{display:block;height:12px;min-width:1px;background:var(--blue);border-radius:2px}",
     ".heat th,.heat td{padding:1px 3px;border:1px solid var(--paper);text-align:center;font-size:12px}",
-    ".heat{table-layout:fixed}",
+    ".heat td{min-width:34px}",
     ".s0{background:var(--panel)}.s1{background:var(--s1)}.s2{background:var(--s2)}.s3{background:var(--s3)}",
     ".s4{background:var(--s4)}.s5{background:var(--s5)}.s6{background:var(--s6)}.s4,.s5,.s6{color:var(--"
     "paper)}",
@@ -46,7 +46,8 @@ static const char *const rules[] = {
     ".model{border-top:1px solid var(--rule)}.model[open]{padding-bottom:24px}.model>summary{font-size:16px}"
     ".model>summary b{color:var(--tone)}",
     "@media "
-    "(max-width:760px){.columns{display:block}.o{display:none}table{font-size:13px}th,td{padding:4px}}",
+    "(max-width:760px){.columns{display:block}.o,.t{display:none}table{font-size:13px}"
+    "th,td{padding:4px}th.r{width:1%}svg text{font-size:12px}}",
 };
 
 void qq_put_style(FILE *out) {

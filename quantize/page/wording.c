@@ -22,6 +22,11 @@ qq_command_line qq_eval_command(const char *directory) {
     return command;
 }
 
+static cli_cell perplexity_at(const json_t *eval, const char *key) {
+    double perplexity = cli_number_at(eval, key);
+    return perplexity < 1000 ? cli_format_cell("%.2f", perplexity) : cli_figure_cell(perplexity);
+}
+
 static bool agree_on(const json_t *a, const json_t *b, const char *key) {
     return json_equal(json_object_get(a, key), json_object_get(b, key));
 }
@@ -31,6 +36,14 @@ static bool were_measured_alike(const json_t *a, const json_t *b) {
     for (size_t i = 0; i < QF_COUNT(settings); i++)
         if (!agree_on(a, b, settings[i])) return false;
     return agree_on(json_object_get(a, "text"), json_object_get(b, "text"), "crc32");
+}
+
+static void show_method(const json_t *eval, qq_show_fn *show, void *context) {
+    qq_quality quality = qq_describe_quality(eval);
+    char text[sizeof quality.method + 2 * sizeof(cli_cell)];
+    snprintf(text, sizeof text, "%s The reference's perplexity is %s.", quality.method,
+             perplexity_at(eval, "reference_perplexity").text);
+    show(context, text);
 }
 
 void qq_each_comparison_note(const qq_sheets *sheets, qq_show_fn *show, void *context) {
@@ -44,6 +57,8 @@ void qq_each_comparison_note(const qq_sheets *sheets, qq_show_fn *show, void *co
     if (!alike)
         show(context, "These were not all measured against one reference, on one text and with the same "
                       "settings, so their KL and perplexity don't compare directly.");
+    else if (measured)
+        show_method(measured->eval, show, context);
     if (against_others)
         show(context, "A model was measured against something other than its source, so its KL is not the "
                       "cost of the conversion alone.");
@@ -77,22 +92,18 @@ static cli_cell top1_cell(const json_t *eval) {
     return cli_format_cell("%.1f%%", 100 * cli_number_at(eval, "top1_agreement"));
 }
 
-static cli_cell perplexity_at(const json_t *eval, const char *key) {
-    double perplexity = cli_number_at(eval, key);
-    return perplexity < 1000 ? cli_format_cell("%.2f", perplexity) : cli_figure_cell(perplexity);
-}
-
 qq_quality qq_describe_quality(const json_t *eval) {
-    qq_quality quality = {.rows = {
-                              {"Mean KL", cli_format_cell("%s ± %s", figure_at(eval, "kl_mean").text,
-                                                          figure_at(eval, "kl_standard_error").text)},
-                              {"Median KL", figure_at(eval, "kl_median")},
-                              {"99th percentile of KL", figure_at(eval, "kl_p99")},
-                              {"Largest KL", figure_at(eval, "kl_max")},
-                              {"Same top token", top1_cell(eval)},
-                              {"Perplexity", perplexity_at(eval, "perplexity")},
-                              {"Reference's perplexity", perplexity_at(eval, "reference_perplexity")},
-                          }};
+    qq_quality quality = {
+        .rows = {
+            {"Mean KL ± standard error", cli_format_cell("%s ± %s", figure_at(eval, "kl_mean").text,
+                                                         figure_at(eval, "kl_standard_error").text)},
+            {"Median KL", figure_at(eval, "kl_median")},
+            {"99th percentile of KL", figure_at(eval, "kl_p99")},
+            {"Largest KL", figure_at(eval, "kl_max")},
+            {"Same top token", top1_cell(eval)},
+            {"Perplexity", perplexity_at(eval, "perplexity")},
+            {"Reference's perplexity", perplexity_at(eval, "reference_perplexity")},
+        }};
     qq_quality_row *row = quality.rows;
     while (row->label) row++;
     if (qf_json_get(eval, "embedding_error"))
@@ -103,7 +114,7 @@ qq_quality qq_describe_quality(const json_t *eval) {
     double windows = cli_number_at(eval, "windows");
     snprintf(quality.method, sizeof quality.method,
              "Measured against %s on %s: %.0f tokens scored in %.0f %s of %.0f, with %s activations and the "
-             "KV cache in %s. The ± is one standard error.",
+             "KV cache in %s.",
              cli_text_at(eval, "reference"), cli_text_at(json_object_get(eval, "text"), "name"),
              cli_number_at(eval, "tokens"), windows, windows == 1 ? "window" : "windows",
              cli_number_at(eval, "context"), cli_text_at(eval, "activations"), cli_text_at(eval, "kv"));

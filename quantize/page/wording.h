@@ -14,7 +14,7 @@ typedef struct {
 
 qq_command_line qq_eval_command(const char *directory);
 
-/* Calls `show` with what belongs under a comparison: caveats about how the models were measured, and
+/* Calls `show` with what belongs under a comparison: how the models were measured, any caveats, and
  * the thresholds behind their verdicts. */
 typedef void qq_show_fn(void *context, const char *text);
 void qq_each_comparison_note(const qq_sheets *sheets, qq_show_fn *show, void *context);

@@ -80,7 +80,7 @@ START_TEST(every_form_shows_the_evaluation) {
     json_t *shown = parse_json(output_of(report(JSON, model, NULL)));
     json_t *eval = json_object_get(shown, "eval"), *saved = parse_json(read_file(eval_path(model), NULL));
     ck_assert_uint_eq(json_object_size(eval), json_object_size(saved));
-    ck_assert_double_eq_tol(number_at(eval, "kl_mean") / number_at(saved, "kl_mean"), 1, 1e-8); /* 9 digits */
+    ck_assert_double_eq_tol(number_at(eval, "kl_mean") / number_at(saved, "kl_mean"), 1, 1e-14);
     ck_assert_str_eq(text_at(shown, "eval_state"), "current");
 
     edit_eval(model, "{'kl_mean': 0.0625, 'top1_agreement': 0.875, 'perplexity': 12.25,"
@@ -93,6 +93,7 @@ START_TEST(every_form_shows_the_evaluation) {
             assert_contains(two, figures[i]);
         }
         assert_contains(strstr(one, "Small loss"), "words.txt");
+        assert_contains(two, "words.txt");
         assert_contains(one, "43.75%");
         assert_contains(one, "not finite");
     }
@@ -256,6 +257,19 @@ START_TEST(the_heat_map_shades_each_layer_and_role) {
 }
 END_TEST
 
+START_TEST(the_largest_role_has_the_first_and_longest_bar) {
+    const char *roles =
+        "{'total_bytes': 8, 'roles': {'v': {'bytes': 2}, 'up': {'bytes': 4}, 'k': {'bytes': 2}}}";
+    const char *page = page_of(parse_json(requote(roles)), 1);
+    const char *const in_order[] = {">up<",        "width:100.0%", ">50.0%<", ">k<",
+                                    "width:50.0%", ">25.0%<",      ">v<"};
+    for (size_t i = 0; i < QF_COUNT(in_order); i++) {
+        assert_contains(page, in_order[i]);
+        page = strstr(page, in_order[i]);
+    }
+}
+END_TEST
+
 START_TEST(the_page_stands_alone_and_plots_size_against_kl) {
     const char *small = evaluated("small", "int4"), *large = evaluated("large", "int8");
     const char *unmeasured = converted(LLAMA, "unmeasured", "f16");
@@ -302,5 +316,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, awkward_names_stay_text);
     tcase_add_test(tests, the_heat_map_shades_each_layer_and_role);
     tcase_add_test(tests, the_page_stands_alone_and_plots_size_against_kl);
+    tcase_add_test(tests, the_largest_role_has_the_first_and_longest_bar);
     tcase_add_test(tests, a_page_replaces_only_a_page);
 }
