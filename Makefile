@@ -153,6 +153,12 @@ check-real: $(PROGRAMS) $(call venv,tests/oracle)
 	@$(call python,tests/oracle) tests/oracle/check_real.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
 	    $(if $(TEXT),--text "$(TEXT)") $(REAL_MODELS)
 
+.PHONY: check-eval
+check-eval: $(PROGRAMS) $(call venv,tests/oracle)
+	$(if $(TEXT),,$(error usage: make check-eval TEXT=wiki.test.raw [MODEL=DIRECTORY]))
+	@$(call python,tests/oracle) tests/oracle/check_eval.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
+	    --text "$(TEXT)" "$(or $(MODEL),$(firstword $(REAL_MODELS)))"
+
 .PHONY: check-ternary
 check-ternary: $(PROGRAMS) $(call venv,tests/oracle)
 	$(if $(and $(MODELS),$(TEXT)),,$(error usage: make check-ternary MODELS='DIRECTORY...' TEXT=wiki.test.raw))

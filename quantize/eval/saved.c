@@ -43,7 +43,7 @@ static bool replace_file(const char *directory, const char *text, size_t size, q
 }
 
 static bool write_result(const char *directory, const json_t *result, qf_error *err) {
-    char *text = json_dumps(result, JSON_INDENT(1));
+    char *text = json_dumps(result, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
     if (!text) return qf_fail(err, "out of memory");
     size_t length = strlen(text);
     text[length] = '\n';
