@@ -9,11 +9,16 @@ static bool show_progress(void *bar, double fraction) {
     return true;
 }
 
+/* A wrong source gives a finding for every tensor. */
+enum { MOST_SHOWN = 20 };
+
 static size_t print_findings(const json_t *result, const char *key, const char *label) {
     const json_t *findings = json_object_get(result, key);
-    for (size_t i = 0; i < json_array_size(findings); i++)
+    size_t count = json_array_size(findings);
+    for (size_t i = 0; i < qf_min(count, MOST_SHOWN); i++)
         cli_print_row("%s: %s", label, cli_text_at(json_array_get(findings, i), "message"));
-    return json_array_size(findings);
+    if (count > MOST_SHOWN) cli_print_row("%s: %zu more, which --json lists", label, count - MOST_SHOWN);
+    return count;
 }
 
 static void print_pass(const char *directory, const json_t *result) {

@@ -246,6 +246,8 @@ START_TEST(a_source_is_known_by_its_content) {
     update_json_file(scratch_path("elsewhere/config.json"), "{\"rms_norm_eps\": 0.01}");
     assert_problem(VERIFY(FAILED, "--source", source), "config.json", "has other contents");
     assert_problem(VERIFY(FAILED, "--source", small_source()), NULL, "is not the source of");
+    assert_contains(RUN("qquant", "verify", scratch_path("out"), "--source", small_source()).out,
+                    "more, which --json lists");
     assert_contains(text_at(first_of(VERIFY(UNCHECKED, "--source", "/absent"), "unchecked"), "message"),
                     "/absent");
 }
