@@ -23,6 +23,16 @@ static cli_cell percent_cell(const json_t *object, const char *key) {
     return cell;
 }
 
+/* A ruined model's perplexity grows by orders of magnitude, which reads better as a factor. */
+static cli_cell change_cell(double ratio) {
+    cli_cell cell;
+    if (ratio < 10)
+        snprintf(cell.text, sizeof cell.text, "%+.2f%%", 100 * (ratio - 1));
+    else
+        snprintf(cell.text, sizeof cell.text, "x%.2g", ratio);
+    return cell;
+}
+
 static void print_method(const json_t *result) {
     cli_print_row("%-12s %s, perplexity %.4f", "reference", cli_text_at(result, "reference"),
                   cli_number_at(result, "reference_perplexity"));
@@ -38,11 +48,11 @@ static void print_method(const json_t *result) {
 static void print_figures(const qq_evaluated *model) {
     const json_t *r = model->result;
     double perplexity = cli_number_at(r, "perplexity");
-    cli_print_row("%10.6f %9.6f %9.6f %9.6f %9.5f %8s %#11.6g %+7.2f%%  %s", cli_number_at(r, "kl_mean"),
+    cli_print_row("%10.6f %9.6f %9.6f %9.6f %9.5f %8s %#11.6g %8s  %s", cli_number_at(r, "kl_mean"),
                   cli_number_at(r, "kl_standard_error"), cli_number_at(r, "kl_median"),
                   cli_number_at(r, "kl_p99"), cli_number_at(r, "kl_max"),
                   percent_cell(r, "top1_agreement").text, perplexity,
-                  100 * (perplexity / cli_number_at(r, "reference_perplexity") - 1), model->model);
+                  change_cell(perplexity / cli_number_at(r, "reference_perplexity")).text, model->model);
 }
 
 static void print_layers(const qq_evaluated *model) {
