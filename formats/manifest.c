@@ -1,5 +1,7 @@
 #include "formats/manifest.h"
 
+#include "pack/transform.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +18,11 @@ const char *qf_part_file(qf_part part) {
         [QF_PART_NEG] = "weights.neg",
         [QF_PART_SCALES] = "weights.scales",
         [QF_PART_RANGES] = "weights.scales",
+        [QF_PART_OFFSETS] = "weights.scales",
         [QF_PART_COLUMN_SCALES] = "weights.scales",
+        [QF_PART_OUTLIER_COLUMNS] = "weights.floats",
+        [QF_PART_BASIS] = "weights.floats",
+        [QF_PART_ADDENDS] = "weights.floats",
     };
     return files[part];
 }
@@ -45,6 +51,11 @@ bool qf_manifest_add_file(json_t *manifest, const char *name, size_t size, uint3
            qf_fail(err, "%s: the name is not UTF-8, or memory ran out", name);
 }
 
+/* A count of 0 is left out. Returns jansson's status. */
+static int set_count(json_t *record, const char *key, size_t count) {
+    return count ? json_object_set_new(record, key, json_integer((json_int_t)count)) : 0;
+}
+
 static json_t *describe_tensor(const qf_entry *entry) {
     const qf_tensor *t = &entry->tensor;
     json_t *tensor = json_pack("{ss ss s[]}", "name", entry->name, "encoding", t->encoding->name, "shape");
@@ -57,6 +68,9 @@ static json_t *describe_tensor(const qf_entry *entry) {
                                                     : json_string(grouping_names[t->grouping]);
         failed |= json_object_set_new(tensor, "group_size", group);
         failed |= json_object_set_new(tensor, "scale_type", json_string(qf_scale_type_names[t->scale_type]));
+        failed |= set_count(tensor, "rotation", t->rotation);
+        failed |= set_count(tensor, "outliers", t->outliers);
+        failed |= set_count(tensor, "rank", t->rank);
     }
     if (!failed) return tensor;
     json_decref(tensor);
@@ -193,7 +207,16 @@ static bool read_parts(qf_store *store, qf_tensor *t, json_t *parts, qf_error *e
     for (qf_part part = 0; part < QF_PART_COUNT; part++)
         if (qf_part_bytes(t, part) && !t->part[part])
             return qf_fail(err, "part %s is missing", qf_part_names[part]);
+    for (size_t i = 0; i < t->outliers; i++)
+        if (qf_outlier_columns(t)[i] >= t->cols)
+            return qf_fail(err, "outlier column %u is past its %zu columns", qf_outlier_columns(t)[i],
+                           t->cols);
     return true;
+}
+
+static bool read_count(const json_t *record, const char *key, size_t *count, qf_error *err) {
+    const json_t *value = json_object_get(record, key);
+    return !value || qf_json_to_size(value, count) || qf_fail(err, "%s is not a whole number", key);
 }
 
 static bool read_scaling(qf_tensor *t, const json_t *record, qf_error *err) {
@@ -205,19 +228,25 @@ static bool read_scaling(qf_tensor *t, const json_t *record, qf_error *err) {
                        QF_MIN_GROUP, QF_MAX_GROUP);
     t->scale_type = index_of(json_string_value(json_object_get(record, "scale_type")), qf_scale_type_names,
                              QF_SCALE_TYPE_COUNT);
-    if (t->scale_type == QF_SCALE_TYPE_COUNT ||
-        (t->grouping != QF_PER_GROUP && t->scale_type != QF_SCALE_F32))
-        return qf_fail(err, "scale_type is missing, unknown, or too narrow for a row or tensor");
-    t->has_column_scales =
-        json_object_get(json_object_get(record, "parts"), qf_part_names[QF_PART_COLUMN_SCALES]);
+    if (t->scale_type == QF_SCALE_TYPE_COUNT) return qf_fail(err, "scale_type is missing or unknown");
+    const json_t *parts = json_object_get(record, "parts");
+    t->has_offsets = json_object_get(parts, qf_part_names[QF_PART_OFFSETS]);
+    t->has_column_scales = json_object_get(parts, qf_part_names[QF_PART_COLUMN_SCALES]);
+    if (!read_count(record, "rotation", &t->rotation, err) ||
+        !read_count(record, "outliers", &t->outliers, err) || !read_count(record, "rank", &t->rank, err))
+        return false;
+    if (qf_find_flaw(t)) return qf_fail(err, "%s", qf_find_flaw(t));
     return (t->rows && t->cols) || qf_fail(err, "an empty tensor can't be quantized");
 }
 
 /* A key that we don't know might change the weights. */
-static bool check_keys(json_t *record, qf_error *err) {
-    static const char *const known[] = {"name", "encoding", "shape", "group_size", "scale_type", "parts"};
+static bool check_keys(json_t *record, bool quantized, qf_error *err) {
+    enum { FOR_FLOATS = 4 };
+    static const char *const known[] = {"name",       "encoding", "shape",    "parts", "group_size",
+                                        "scale_type", "rotation", "outliers", "rank"};
+    size_t count = quantized ? QF_COUNT(known) : FOR_FLOATS;
     for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at))
-        if (index_of(json_object_iter_key(at), known, QF_COUNT(known)) == QF_COUNT(known))
+        if (index_of(json_object_iter_key(at), known, count) == count)
             return qf_fail(err, "key \"%s\" is unknown; a newer qquant may have written it",
                            json_object_iter_key(at));
     return true;
@@ -226,12 +255,13 @@ static bool check_keys(json_t *record, qf_error *err) {
 static bool read_tensor(qf_store *store, const char *name, json_t *record, qf_error *err) {
     const char *encoding = json_string_value(json_object_get(record, "encoding"));
     qf_entry *entry = qf_store_add(store, name, json_object_get(record, "shape"), err);
-    if (!entry || !check_keys(record, err)) return false;
+    if (!entry) return false;
     qf_tensor *t = &entry->tensor;
     t->encoding = encoding ? qf_find_encoding(encoding) : NULL;
     if (!t->encoding)
         return qf_fail(err, "encoding \"%s\" is unknown; a newer qquant may have written it",
                        encoding ? encoding : "");
+    if (!check_keys(record, qf_is_quantized(t->encoding), err)) return false;
     if (qf_is_quantized(t->encoding) && !read_scaling(t, record, err)) return false;
     entry->bytes = qf_tensor_bytes(t);
     return read_parts(store, t, json_object_get(record, "parts"), err);

@@ -2,13 +2,9 @@
 
 #include <string.h>
 
-static size_t code_bytes(const qf_tensor *t, qf_part part) {
+size_t qf_tiled_code_bytes(const qf_tensor *t, qf_part part) {
     if (part != QF_PART_CODES) return 0;
     return qf_ceil_div(t->rows, QF_TILE_ROWS) * qf_tile_code_bytes(t->cols, t->encoding->bits);
-}
-
-static size_t row_start(const qf_tensor *t, size_t row) {
-    return row / QF_TILE_ROWS * qf_tile_code_bytes(t->cols, t->encoding->bits) + row % QF_TILE_ROWS * 4;
 }
 
 /* `words` is a row's word in the first line of a step. Codes come out unsigned. */
@@ -47,8 +43,7 @@ QF_INLINE void pack_step(uint32_t *restrict words, const int8_t *restrict codes,
 
 QF_INLINE void load_codes(const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes,
                           unsigned bits) {
-    const uint32_t *words =
-        (const uint32_t *)(t->part[QF_PART_CODES] + row_start(t, row) + qf_tile_code_bytes(first, bits));
+    const uint32_t *words = (const uint32_t *)(t->part[QF_PART_CODES] + qf_step_offset(t, row, first));
     uint8_t *biased = (uint8_t *)codes, last[QF_STEP_COLS];
     size_t col = 0;
     for (; col + QF_STEP_COLS <= count; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
@@ -60,9 +55,10 @@ QF_INLINE void load_codes(const qf_tensor *t, size_t row, size_t first, size_t c
     for (size_t i = 0; i < count; i++) biased[i] -= 1U << (bits - 1);
 }
 
-QF_INLINE void store_codes(const qf_buffer *b, size_t row, const int8_t *codes, unsigned bits) {
-    uint32_t *words = (uint32_t *)(b->part[QF_PART_CODES] + row_start(&b->tensor, row));
-    size_t col = 0, cols = b->tensor.cols;
+QF_INLINE void store_codes(const qf_buffer *b, size_t row, size_t first, size_t cols, const int8_t *codes,
+                           unsigned bits) {
+    uint32_t *words = (uint32_t *)(b->part[QF_PART_CODES] + qf_step_offset(&b->tensor, row, first));
+    size_t col = 0;
     for (; col + QF_STEP_COLS <= cols; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
         pack_step(words, codes + col, bits);
     if (col < cols) {
@@ -72,6 +68,10 @@ QF_INLINE void store_codes(const qf_buffer *b, size_t row, const int8_t *codes, 
     }
 }
 
+void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t count, const int8_t *codes) {
+    store_codes(b, row, first, count, codes, 4);
+}
+
 /* Defines the encoding qf_intBITS. */
 #define INTEGER_ENCODING(BITS)                                                                               \
     QF_VECTORIZED static void load_int##BITS(const qf_tensor *t, size_t row, size_t first, size_t count,     \
@@ -79,7 +79,7 @@ QF_INLINE void store_codes(const qf_buffer *b, size_t row, const int8_t *codes, 
         load_codes(t, row, first, count, codes, BITS);                                                       \
     }                                                                                                        \
     static void store_int##BITS(const qf_buffer *b, size_t row, const int8_t *codes) {                       \
-        store_codes(b, row, codes, BITS);                                                                    \
+        store_codes(b, row, 0, b->tensor.cols, codes, BITS);                                                 \
     }                                                                                                        \
     const qf_encoding qf_int##BITS = {.name = "int" #BITS,                                                   \
                                       .id = QF_INT##BITS,                                                    \
@@ -87,9 +87,12 @@ QF_INLINE void store_codes(const qf_buffer *b, size_t row, const int8_t *codes, 
                                       .min_code = -(1 << (BITS)) / 2,                                        \
                                       .max_code = (1 << (BITS)) / 2 - 1,                                     \
                                       .tiled_scales = true,                                                  \
-                                      .weight_bytes = code_bytes,                                            \
+                                      .weight_bytes = qf_tiled_code_bytes,                                   \
                                       .load_codes = load_int##BITS,                                          \
                                       .store_codes = store_int##BITS}
 
+INTEGER_ENCODING(3);
 INTEGER_ENCODING(4);
+INTEGER_ENCODING(5);
+INTEGER_ENCODING(6);
 INTEGER_ENCODING(8);

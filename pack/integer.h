@@ -19,6 +19,25 @@ static inline size_t qf_tile_code_bytes(size_t cols, unsigned bits) {
     return qf_ceil_div(cols, QF_STEP_COLS) * bits * QF_LINE_BYTES;
 }
 
+/* The size of QF_PART_CODES in any encoding that is laid out in these tiles, steps and lines. */
+size_t qf_tiled_code_bytes(const qf_tensor *t, qf_part part);
+
+/* Where a row's word in the first line of the step of `col` lies in that part. */
+static inline size_t qf_step_offset(const qf_tensor *t, size_t row, size_t col) {
+    unsigned bits = t->encoding->bits;
+    return row / QF_TILE_ROWS * qf_tile_code_bytes(t->cols, bits) + qf_tile_code_bytes(col, bits) +
+           row % QF_TILE_ROWS * 4;
+}
+
+/* For encodings that are built on int4's bytes: `count` codes of a row from column `first`. */
+void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t count, const int8_t *codes);
+
+/* A quad of int4-2of4 as four unsigned codes, from the row's word of pairs and its word of places. For
+ * unsigned 32-bit numbers and vectors of them. */
+#define QF_SPARSE_QUAD(pairs, places, quad)                                                                  \
+    (((pairs) >> (quad) % 4 * 8 & 15) << 8 * ((places) >> 4 * (quad)&3) ^                                    \
+     ((pairs) >> ((quad) % 4 * 8 + 4) & 15) << 8 * ((places) >> (4 * (quad) + 2) & 3) ^ 0x08080808)
+
 typedef struct {
     unsigned line, shift; /* where the field is stored */
     unsigned position;    /* its lowest bit in the code */

@@ -1,13 +1,16 @@
 #include "pack/tensor.h"
 
 #include "pack/scales.h"
+#include "pack/transform.h"
 
 #include <string.h>
 #include <strings.h>
 
 const qf_encoding *const qf_encodings[QF_ENCODING_COUNT] = {
-    [QF_F32] = &qf_f32,         [QF_F16] = &qf_f16,   [QF_BF16] = &qf_bf16, [QF_F64] = &qf_f64,
-    [QF_TERNARY] = &qf_ternary, [QF_INT4] = &qf_int4, [QF_INT8] = &qf_int8,
+    [QF_F32] = &qf_f32,   [QF_F16] = &qf_f16,         [QF_BF16] = &qf_bf16,
+    [QF_F64] = &qf_f64,   [QF_TERNARY] = &qf_ternary, [QF_INT3] = &qf_int3,
+    [QF_INT4] = &qf_int4, [QF_INT5] = &qf_int5,       [QF_INT6] = &qf_int6,
+    [QF_INT8] = &qf_int8, [QF_TABLE4] = &qf_table4,   [QF_INT4_2OF4] = &qf_int4_2of4,
 };
 
 const char *const qf_part_names[QF_PART_COUNT] = {
@@ -16,8 +19,12 @@ const char *const qf_part_names[QF_PART_COUNT] = {
     [QF_PART_POS] = "pos",
     [QF_PART_NEG] = "neg",
     [QF_PART_SCALES] = "scales",
+    [QF_PART_OFFSETS] = "offsets",
     [QF_PART_RANGES] = "ranges",
     [QF_PART_COLUMN_SCALES] = "column_scales",
+    [QF_PART_OUTLIER_COLUMNS] = "outlier_columns",
+    [QF_PART_BASIS] = "basis",
+    [QF_PART_ADDENDS] = "addends",
 };
 
 const qf_encoding *qf_find_encoding(const char *name) {
@@ -26,8 +33,23 @@ const qf_encoding *qf_find_encoding(const char *name) {
     return NULL;
 }
 
+const char *qf_find_flaw(const qf_tensor *t) {
+    bool integer_groups = t->encoding->tiled_scales && t->grouping == QF_PER_GROUP;
+    if (t->scale_type == QF_SCALE_BYTE && !integer_groups) return "only groups of integers take byte scales";
+    if (t->grouping != QF_PER_GROUP && t->scale_type != QF_SCALE_F32)
+        return "the scale_type of a row or a tensor must be f32";
+    if (t->has_offsets && (!integer_groups || t->encoding->levels || t->encoding->two_of_four))
+        return "only groups of int3 to int8 take offsets";
+    if (t->rotation &&
+        (t->rotation > QF_MAX_ROTATION || t->rotation & (t->rotation - 1) || t->cols % t->rotation))
+        return "the rotation must be a power of two, at most 256, that divides the columns";
+    if (t->outliers > t->cols || t->rank > t->cols - t->outliers)
+        return "there are more addends than columns";
+    return NULL;
+}
+
 size_t qf_part_bytes(const qf_tensor *t, qf_part part) {
-    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part);
+    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part) + qf_wrapping_bytes(t, part);
 }
 
 size_t qf_tensor_bytes(const qf_tensor *t) {
@@ -37,7 +59,8 @@ size_t qf_tensor_bytes(const qf_tensor *t) {
 }
 
 bool qf_is_shared_part(const qf_tensor *t, qf_part part) {
-    return part == QF_PART_COLUMN_SCALES || (part == QF_PART_SCALES && t->grouping == QF_PER_TENSOR);
+    return part == QF_PART_COLUMN_SCALES || part == QF_PART_OUTLIER_COLUMNS || part == QF_PART_BASIS ||
+           (part == QF_PART_SCALES && t->grouping == QF_PER_TENSOR);
 }
 
 size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first) {
@@ -61,23 +84,38 @@ QF_VECTORIZED static void scale_codes(float *restrict values, const int8_t *rest
     for (size_t i = whole * QF_MIN_GROUP; i < count; i++) values[i] *= scales[whole];
 }
 
-static void decode_chunk(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {
-    int8_t codes[CHUNK];
-    float group_scales[CHUNK / QF_MIN_GROUP + 1], run_scales[CHUNK / QF_MIN_GROUP];
+QF_VECTORIZED static void add_offsets(float *restrict values, const float *restrict offsets, size_t count) {
+    for (size_t i = 0; i < count; i++) values[i] += offsets[i / QF_MIN_GROUP];
+}
+
+typedef void group_loader(const qf_tensor *t, size_t row, size_t first, size_t count, float *values);
+
+/* Sets `runs` to the scale or offset of every QF_MIN_GROUP columns. */
+static void load_runs(const qf_tensor *t, group_loader *load, size_t row, size_t first, size_t count,
+                      float *runs) {
+    float groups[CHUNK / QF_MIN_GROUP + 1];
     size_t group_cols = qf_group_cols(t), group = first / group_cols;
-    t->encoding->load_codes(t, row, first, count, codes);
-    qf_load_scales(t, row, group, (first + count - 1) / group_cols - group + 1, group_scales);
+    load(t, row, group, (first + count - 1) / group_cols - group + 1, groups);
     size_t group_end = (group + 1) * group_cols - first;
-    const float *scale = group_scales;
+    const float *value = groups;
     for (size_t col = 0; col < count; col += QF_MIN_GROUP) {
         if (col >= group_end) {
             group_end += group_cols;
-            scale++;
+            value++;
         }
-        run_scales[col / QF_MIN_GROUP] = *scale;
+        runs[col / QF_MIN_GROUP] = *value;
     }
-    scale_codes(values, codes, run_scales, count);
-    if (t->has_column_scales) qf_scale_columns(t, first, count, values, values);
+}
+
+static void decode_chunk(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {
+    int8_t codes[CHUNK];
+    float runs[CHUNK / QF_MIN_GROUP];
+    t->encoding->load_codes(t, row, first, count, codes);
+    load_runs(t, qf_load_scales, row, first, count, runs);
+    scale_codes(values, codes, runs, count);
+    if (!t->has_offsets) return;
+    load_runs(t, qf_load_offsets, row, first, count, runs);
+    add_offsets(values, runs, count);
 }
 
 void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, float *values) {
@@ -91,6 +129,8 @@ void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, 
 
 void qf_decode_row(const qf_tensor *t, size_t row, float *values) {
     qf_decode_span(t, row, 0, t->cols, values);
+    qf_untransform_row(t, values);
+    qf_add_addends(t, row, values);
 }
 
 /* Reads runs along the stored rows, so that each cache line is fetched once. */
@@ -128,8 +168,12 @@ size_t qf_buffer_bytes(const qf_tensor *description) {
 }
 
 qf_buffer qf_buffer_place(const qf_tensor *description, void *memory) {
+    return qf_buffer_view(description, memset(memory, 0, qf_buffer_bytes(description)));
+}
+
+qf_buffer qf_buffer_view(const qf_tensor *description, void *memory) {
     qf_buffer buffer = {.tensor = *description};
-    uint8_t *next = memset(memory, 0, qf_buffer_bytes(description));
+    uint8_t *next = memory;
     for (qf_part part = 0; part < QF_PART_COUNT; part++) {
         size_t bytes = qf_part_bytes(description, part);
         buffer.tensor.part[part] = buffer.part[part] = bytes ? next : NULL;

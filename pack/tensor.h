@@ -1,7 +1,7 @@
 /* A matrix in some encoding, as a view of bytes that someone else owns. docs/format.md has the layouts.
  *
- * A quantized weight is code * scale, times its column's scale if the tensor has those. Nothing here
- * chooses codes, allocates or can fail. */
+ * A quantized tensor's bare matrix holds code * scale + offset. The tensor may wrap that in a transform of
+ * its input, and add to it: see transform.h. Nothing here chooses codes, allocates or can fail. */
 #ifndef PACK_TENSOR_H
 #define PACK_TENSOR_H
 
@@ -15,6 +15,8 @@ enum {
     QF_STEP_COLS = 32, /* columns whose integer codes are packed together */
     QF_MIN_GROUP = 16, /* groups are multiples of this */
     QF_MAX_GROUP = 128,
+    QF_MAX_ROTATION = 256,
+    QF_LEVELS = 16, /* in an encoding's table */
 };
 
 typedef enum {
@@ -23,13 +25,17 @@ typedef enum {
     QF_PART_POS,    /* ternary: the bitplane of +1 */
     QF_PART_NEG,    /* ternary: the bitplane of -1 */
     QF_PART_SCALES,
-    QF_PART_RANGES,        /* an f32 factor for each tile's f16 scales */
-    QF_PART_COLUMN_SCALES, /* an f32 factor for each column, which the runner applies to the input */
+    QF_PART_OFFSETS,         /* laid out and stored as the scales are */
+    QF_PART_RANGES,          /* an f32 factor for each tile's narrow scales and offsets */
+    QF_PART_COLUMN_SCALES,   /* bf16[cols] */
+    QF_PART_OUTLIER_COLUMNS, /* uint32[outliers] */
+    QF_PART_BASIS,           /* f16[rank][cols] */
+    QF_PART_ADDENDS,         /* f16[rows][outliers + rank] */
     QF_PART_COUNT
 } qf_part;
 
 typedef enum { QF_PER_TENSOR, QF_PER_ROW, QF_PER_GROUP } qf_grouping;
-typedef enum { QF_SCALE_F32, QF_SCALE_F16, QF_SCALE_TYPE_COUNT } qf_scale_type;
+typedef enum { QF_SCALE_F32, QF_SCALE_F16, QF_SCALE_BYTE, QF_SCALE_TYPE_COUNT } qf_scale_type;
 
 /* Indexes kernel tables. Files hold names, never these numbers. */
 typedef enum {
@@ -38,8 +44,13 @@ typedef enum {
     QF_BF16,
     QF_F64,
     QF_TERNARY,
+    QF_INT3,
     QF_INT4,
+    QF_INT5,
+    QF_INT6,
     QF_INT8,
+    QF_TABLE4,
+    QF_INT4_2OF4,
     QF_ENCODING_COUNT,
     QF_FOREIGN = QF_ENCODING_COUNT, /* a read-only view of another format's bytes */
 } qf_encoding_id;
@@ -49,11 +60,16 @@ typedef struct qf_encoding qf_encoding;
 typedef struct {
     const qf_encoding *encoding;
     size_t rows, cols;
-    qf_grouping grouping;     /* this and the next two: quantized encodings only */
+    bool transposed; /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
+
+    /* Quantized encodings only. */
+    qf_grouping grouping;
     size_t group_size;        /* with QF_PER_GROUP; a row's last group may be short */
     qf_scale_type scale_type; /* QF_SCALE_F32 unless QF_PER_GROUP */
-    bool has_column_scales;   /* quantized encodings only */
-    bool transposed;          /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
+    bool has_offsets, has_column_scales;
+    size_t rotation;       /* the columns in each Hadamard block; 0 for none */
+    size_t outliers, rank; /* the addends */
+
     const uint8_t *part[QF_PART_COUNT];
 } qf_tensor;
 
@@ -69,17 +85,20 @@ struct qf_encoding {
     unsigned bits;          /* stored for each weight, before scales and padding */
     int min_code, max_code; /* both 0 for floats */
     bool tiled_scales;      /* scales are [tile][group][row of tile], not [row][group] */
+    const int8_t *levels;   /* if not NULL, the QF_LEVELS codes that exist, in rising order */
+    bool two_of_four;       /* at most two codes of each four columns are not 0 */
     /* The size of a part that holds weights; 0 for any other part. */
     size_t (*weight_bytes)(const qf_tensor *t, qf_part part);
     /* Floats have these two. */
     void (*load_values)(const qf_tensor *t, size_t row, size_t first, size_t count, float *values);
     void (*store_values)(const qf_buffer *b, size_t row, const float *values);
-    /* Quantized encodings have these two. `first` is a multiple of 64. Codes must be in range. */
+    /* Quantized encodings have these two. `first` is a multiple of 64. Codes must be ones that exist. */
     void (*load_codes)(const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes);
     void (*store_codes)(const qf_buffer *b, size_t row, const int8_t *codes);
 };
 
-extern const qf_encoding qf_f32, qf_f16, qf_bf16, qf_f64, qf_ternary, qf_int4, qf_int8;
+extern const qf_encoding qf_f32, qf_f16, qf_bf16, qf_f64, qf_ternary, qf_int3, qf_int4, qf_int5, qf_int6,
+    qf_int8, qf_table4, qf_int4_2of4;
 extern const qf_encoding *const qf_encodings[QF_ENCODING_COUNT];
 extern const char *const qf_part_names[QF_PART_COUNT];
 extern const char *const qf_scale_type_names[QF_SCALE_TYPE_COUNT];
@@ -104,6 +123,9 @@ static inline size_t qf_row_groups(const qf_tensor *t) {
     return t->grouping == QF_PER_GROUP ? qf_ceil_div(t->cols, t->group_size) : 1;
 }
 
+/* What is wrong with a quantized tensor's description, or NULL if nothing is. */
+const char *qf_find_flaw(const qf_tensor *t);
+
 /* 0 when the tensor has no such part. These read the description only, not `part`. */
 size_t qf_part_bytes(const qf_tensor *t, qf_part part);
 size_t qf_tensor_bytes(const qf_tensor *t);
@@ -111,9 +133,15 @@ size_t qf_tensor_bytes(const qf_tensor *t);
 /* Whether all rows share the part, as they do a per-tensor scale. */
 bool qf_is_shared_part(const qf_tensor *t, qf_part part);
 
-/* The tensor without its column scales: the matrix that kernels multiply by. */
-static inline qf_tensor qf_without_column_scales(qf_tensor t) {
+/* Whether the tensor is more than its bare matrix. */
+static inline bool qf_is_wrapped(const qf_tensor *t) {
+    return t->has_column_scales || t->rotation || t->outliers || t->rank;
+}
+
+/* The matrix that kernels multiply by. */
+static inline qf_tensor qf_bare(qf_tensor t) {
     t.has_column_scales = false;
+    t.rotation = t.outliers = t.rank = 0;
     return t;
 }
 
@@ -122,9 +150,11 @@ static inline qf_tensor qf_without_column_scales(qf_tensor t) {
  * A shared part gives 0. Not for transposed tensors. */
 size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first);
 
-/* Sets `values` to `count` weights of a row from column `first`, a multiple of 64. This is the
- * definition of every encoding. */
+/* Sets `values` to `count` weights of a row of the bare matrix, from column `first`, a multiple of 64.
+ * This is the definition of every encoding. */
 void qf_decode_span(const qf_tensor *t, size_t row, size_t first, size_t count, float *values);
+
+/* A row of the weights that the tensor stands for, transform and addends included. */
 void qf_decode_row(const qf_tensor *t, size_t row, float *values);
 
 /* Sets values[count][cols]. Much faster than row by row when the tensor is transposed. */
@@ -133,7 +163,9 @@ void qf_decode_rows(const qf_tensor *t, size_t first, size_t count, float *value
 /* The memory that qf_buffer_place needs for a tensor of this description. */
 size_t qf_buffer_bytes(const qf_tensor *description);
 
-/* Lays out an all-zero tensor in `memory`, each part at a multiple of 64 bytes from its start. */
+/* Lays out a tensor in `memory`, each part at a multiple of 64 bytes from its start. The first zeroes it,
+ * and the second keeps what is there. */
 qf_buffer qf_buffer_place(const qf_tensor *description, void *memory);
+qf_buffer qf_buffer_view(const qf_tensor *description, void *memory);
 
 #endif

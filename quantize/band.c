@@ -1,6 +1,7 @@
 #include "quantize/band.h"
 
 #include "pack/half.h"
+#include "pack/transform.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -215,9 +216,7 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     description.rows = band->rows;
     *encoded = qf_buffer_place(&description, scratch_at(scratch, at.encoded));
     bool quantized = qf_is_quantized(description.encoding);
-    if (description.has_column_scales)
-        memcpy(encoded->part[QF_PART_COLUMN_SCALES], band->item->column_scales,
-               description.cols * sizeof(float));
+    if (description.has_column_scales) qf_store_column_scales(encoded, band->item->column_scales);
 
     for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
         size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);

@@ -33,29 +33,33 @@ static unsigned groupings_within(const qf_tensor *t) {
 
 static const qf_encoding *storable_with_same_codes(const qf_encoding *encoding) {
     for (size_t id = 0; id < QF_ENCODING_COUNT; id++)
-        if (qf_encodings[id]->min_code == encoding->min_code &&
+        if (qf_encodings[id]->two_of_four == encoding->two_of_four &&
+            qf_encodings[id]->min_code == encoding->min_code &&
             qf_encodings[id]->max_code == encoding->max_code)
             return qf_encodings[id];
     return NULL;
 }
 
 qq_exact qq_exact_of_quantized(const qf_tensor *source) {
-    if (!qf_is_quantized(source->encoding) || source->has_column_scales) return (qq_exact){0};
+    if (!qf_is_quantized(source->encoding) || qf_is_wrapped(source) || source->has_offsets)
+        return (qq_exact){0};
     return (qq_exact){.encoding = storable_with_same_codes(source->encoding),
                       .groupings = groupings_within(source),
                       .group_scale_type = source->scale_type};
 }
 
 qq_type qq_coarsest_exact_type(const qq_exact *exact) {
-    if (exact->groupings & QQ_FITS_TENSOR) return (qq_type){exact->encoding, {true, QF_PER_TENSOR, 0}};
-    if (exact->groupings & QQ_FITS_ROW) return (qq_type){exact->encoding, {true, QF_PER_ROW, 0}};
+    if (exact->groupings & QQ_FITS_TENSOR)
+        return (qq_type){exact->encoding, .group = {true, QF_PER_TENSOR, 0}};
+    if (exact->groupings & QQ_FITS_ROW) return (qq_type){exact->encoding, .group = {true, QF_PER_ROW, 0}};
     size_t size = QF_MAX_GROUP;
     while (size > QF_MIN_GROUP && !(exact->groupings & group_bit(size))) size -= QF_MIN_GROUP;
-    return (qq_type){exact->encoding, {true, QF_PER_GROUP, size}};
+    return (qq_type){exact->encoding, .group = {true, QF_PER_GROUP, size}};
 }
 
 bool qq_holds_exactly(const qq_exact *exact, const qf_tensor *target) {
-    return target->encoding == exact->encoding && (exact->groupings & grouping_bit(target));
+    return target->encoding == exact->encoding && !target->has_offsets &&
+           (exact->groupings & grouping_bit(target));
 }
 
 static size_t tile_scale_count(const qf_tensor *t) {

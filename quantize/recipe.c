@@ -42,18 +42,31 @@ static bool fail_unknown_type(const char *text, qf_error *err) {
     return qf_fail(err, "'%s' is not a type; use one of %s", text, known);
 }
 
+static bool parse_type_option(qq_type *type, const char *option, qf_error *err) {
+    if (strcasecmp(option, "byte") == 0) return (type->byte_scales = true);
+    if (strcasecmp(option, "offsets") == 0) return (type->offsets = true);
+    return type->group.given ? qf_fail(err, "'%s' is neither byte nor offsets", option)
+                             : qq_parse_group(&type->group, option, err);
+}
+
+bool qq_check_type(qq_type type, qf_error *err) {
+    qf_tensor sample = qq_describe(type, 1, 1);
+    return !qf_find_flaw(&sample) || qf_fail(err, "'%s': %s", qq_name_type(type).text, qf_find_flaw(&sample));
+}
+
 bool qq_parse_type(qq_type *type, const char *text, qf_error *err) {
     *type = (qq_type){0};
     if (strcasecmp(text, "auto") == 0) return true;
-    const char *colon = strchrnul(text, ':');
-    qq_type_name name;
-    snprintf(name.text, sizeof name.text, "%.*s", (int)(colon - text), text);
-    type->encoding = qf_find_encoding(name.text);
+    qq_type_name words;
+    char *rest = words.text;
+    if ((size_t)snprintf(words.text, sizeof words.text, "%s", text) < sizeof words.text)
+        type->encoding = qf_find_encoding(strsep(&rest, ":"));
     if (!type->encoding) return fail_unknown_type(text, err);
-    if (!*colon) return true;
-    if (!qf_is_quantized(type->encoding))
+    if (rest && !qf_is_quantized(type->encoding))
         return qf_fail(err, "'%s': %s has no scales, so it takes no group", text, type->encoding->name);
-    return qq_parse_group(&type->group, colon + 1, err);
+    while (rest)
+        if (!parse_type_option(type, strsep(&rest, ":"), err)) return false;
+    return qq_check_type(*type, err);
 }
 
 bool qq_recipe_add_override(qq_recipe *recipe, const char *text, qf_error *err) {
@@ -81,8 +94,10 @@ static qq_group group_of(qq_type type) {
 }
 
 qq_type qq_body_type(const qq_recipe *recipe) {
-    return (qq_type){recipe->body.encoding ? recipe->body.encoding : &qf_int4,
-                     recipe->body.group.given ? recipe->body.group : recipe->body_group};
+    qq_type type = recipe->body;
+    if (!type.encoding) type.encoding = &qf_int4;
+    if (!type.group.given) type.group = recipe->body_group;
+    return type;
 }
 
 static qq_type vocabulary_type(const qq_recipe *recipe, qq_type asked) {
@@ -117,27 +132,31 @@ json_t *qq_recipe_json(const qq_recipe *recipe) {
 
 qf_tensor qq_describe(qq_type type, size_t rows, size_t cols) {
     qq_group group = group_of(type);
+    qf_scale_type usual = group.grouping == QF_PER_GROUP ? QF_SCALE_F16 : QF_SCALE_F32;
     return (qf_tensor){.encoding = type.encoding,
                        .rows = rows,
                        .cols = cols,
                        .grouping = group.grouping,
                        .group_size = group.size,
-                       .scale_type = group.grouping == QF_PER_GROUP ? QF_SCALE_F16 : QF_SCALE_F32};
+                       .scale_type = type.byte_scales ? QF_SCALE_BYTE : usual,
+                       .has_offsets = type.offsets};
 }
 
 qq_type qq_type_of(const qf_tensor *tensor) {
-    return (qq_type){tensor->encoding, {true, tensor->grouping, tensor->group_size}};
+    return (qq_type){tensor->encoding,
+                     {true, tensor->grouping, tensor->group_size},
+                     tensor->scale_type == QF_SCALE_BYTE,
+                     tensor->has_offsets};
 }
 
 qq_type_name qq_name_type(qq_type type) {
-    qq_type_name name;
     qq_group group = group_of(type);
-    if (!group.given)
-        snprintf(name.text, sizeof name.text, "%s", type.encoding->name);
-    else if (group.grouping == QF_PER_GROUP)
-        snprintf(name.text, sizeof name.text, "%s:%zu", type.encoding->name, group.size);
-    else
-        snprintf(name.text, sizeof name.text, "%s:%s", type.encoding->name,
-                 group.grouping == QF_PER_ROW ? "row" : "tensor");
+    char size[24];
+    snprintf(size, sizeof size, ":%zu", group.size);
+    const char *groups[] = {[QF_PER_TENSOR] = ":tensor", [QF_PER_ROW] = ":row", [QF_PER_GROUP] = size};
+    qq_type_name name;
+    snprintf(name.text, sizeof name.text, "%s%s%s%s", type.encoding->name,
+             group.given ? groups[group.grouping] : "", type.byte_scales ? ":byte" : "",
+             type.offsets ? ":offsets" : "");
     return name;
 }

@@ -18,6 +18,7 @@ typedef struct {
 typedef struct {
     const qf_encoding *encoding; /* NULL for auto */
     qq_group group;
+    bool byte_scales, offsets;
 } qq_type;
 
 typedef struct {
@@ -36,11 +37,14 @@ typedef struct {
 qq_recipe qq_default_recipe(void);
 void qq_recipe_release(qq_recipe *recipe);
 
-/* These parse "64", "row" or "tensor"; "int4", "int4:64" or "auto"; and "GLOB=TYPE". Letter case
- * matters only in the glob. */
+/* These parse "64", "row" or "tensor"; "int4", "int4:64", "int5:32:byte:offsets" or "auto"; and "GLOB=TYPE".
+ * Letter case matters only in the glob. */
 bool qq_parse_group(qq_group *group, const char *text, qf_error *err);
 bool qq_parse_type(qq_type *type, const char *text, qf_error *err);
 bool qq_recipe_add_override(qq_recipe *recipe, const char *text, qf_error *err);
+
+/* Fails if the parts of a type, which must not be auto, don't go together. */
+bool qq_check_type(qq_type type, qf_error *err);
 
 /* The types with every default filled in. */
 qq_type qq_body_type(const qq_recipe *recipe);

@@ -2,6 +2,7 @@
 
 #include "pack/half.h"
 #include "pack/scales.h"
+#include "quantize/grid.h"
 
 #include <float.h>
 #include <math.h>
@@ -77,11 +78,6 @@ QF_VECTORIZED static void find_row_statistics(const qf_tensor *t, const float *v
     }
 }
 
-QF_INLINE float clamp(float value, float low, float high) {
-    value = value < low ? low : value;
-    return value > high ? high : value;
-}
-
 /* Turns statistics into scales in place. The limit keeps scale * code finite near FLT_MAX, even after
  * the scale is rounded up for storage. */
 QF_VECTORIZED static void derive_scales(const qf_encoding *encoding, float *scales, size_t count) {
@@ -90,7 +86,7 @@ QF_VECTORIZED static void derive_scales(const qf_encoding *encoding, float *scal
     float limit = FLT_MAX / fabsf(code) * (1 - 0x1p-10F);
     for (size_t i = 0; i < count; i++) {
         float statistic = is_signed ? scales[i] : fabsf(scales[i]);
-        scales[i] = clamp(statistic / code, -limit, limit) + 0.0F; /* the sum makes -0 plain 0 */
+        scales[i] = qq_clamp(statistic / code, -limit, limit) + 0.0F; /* the sum makes -0 plain 0 */
     }
 }
 
@@ -105,18 +101,39 @@ QF_VECTORIZED static void spread_scales(const qf_tensor *t, const float *scales,
     }
 }
 
-/* Ties go to the even code. Division, unlike a reciprocal, cannot overflow on a tiny scale. */
+/* Division, unlike a reciprocal, cannot overflow on a tiny scale. */
 QF_VECTORIZED static size_t round_integers(const float *values, const float *steps, size_t count, float low,
                                            float high, int8_t *restrict codes) {
-    const float shift = 0x1.8p23F; /* floats this large are whole numbers, so adding it rounds */
     uint32_t clipped = 0;
     for (size_t i = 0; i < count; i++) {
-        float nearest = (values[i] / steps[i] + shift) - shift;
-        float code = clamp(nearest, low, high);
+        float nearest = qq_nearest_whole(values[i] / steps[i]), code = qq_clamp(nearest, low, high);
         clipped += code != nearest;
         codes[i] = (int8_t)(int32_t)code;
     }
     return clipped;
+}
+
+QF_VECTORIZED static size_t round_to_levels(const float *values, const float *steps, size_t count,
+                                            const qf_encoding *encoding, int8_t *restrict codes) {
+    const qq_table table = qq_table_of(encoding);
+    const float *top = &table.levels[QF_LEVELS - 1], beyond = top[0] + (top[0] - top[-1]) / 2;
+    uint32_t clipped = 0;
+    for (size_t i = 0; i < count; i++) {
+        float ratio = values[i] / steps[i];
+        clipped += ratio > beyond;
+        codes[i] = (int8_t)(int32_t)qq_nearest_level(&table, ratio);
+    }
+    return clipped;
+}
+
+static void keep_two_of_four(const float *values, size_t count, int8_t *codes) {
+    for (size_t first = 0; first < count; first += 4) {
+        float worth[4] = {0};
+        size_t members = qf_min(4, count - first);
+        for (size_t i = 0; i < members; i++) worth[i] = fabsf(values[first + i]);
+        for (size_t i = 0; i < members; i++)
+            if (!qq_is_in_top_two(worth, i)) codes[first + i] = 0;
+    }
 }
 
 QF_VECTORIZED static size_t round_trits(const float *values, const float *steps, size_t count,
@@ -142,8 +159,48 @@ static void choose_scales(const qq_rounding *rounding, const qf_tensor *t, size_
     derive_scales(t->encoding, scales, rows * groups);
 }
 
+/* The codes span each group from its least weight to its greatest. */
+static void choose_spans(const qf_tensor *t, size_t rows, const float *values, float *scales,
+                         float *offsets) {
+    float intervals = (float)(t->encoding->max_code - t->encoding->min_code);
+    for (size_t row = 0; row < rows; row++, values += t->cols) {
+        for (size_t first = 0; first < t->cols; first += t->group_size) {
+            float low = values[first], high = low;
+            for (size_t col = first; col < qf_min(first + t->group_size, t->cols); col++) {
+                low = values[col] < low ? values[col] : low;
+                high = values[col] > high ? values[col] : high;
+            }
+            low = qq_clamp(low, -FLT_MAX / 4, FLT_MAX / 4); /* keeps code * scale + offset finite */
+            high = qq_clamp(high, -FLT_MAX / 4, FLT_MAX / 4);
+            *scales = (high - low) / intervals;
+            *offsets++ = low - *scales++ * (float)t->encoding->min_code;
+        }
+    }
+}
+
+static const float *take_offsets(const qf_tensor *t, const float *values, const float *offsets,
+                                 float *centred) {
+    for (size_t first = 0; first < t->cols; first += t->group_size, offsets++)
+        for (size_t col = first; col < qf_min(first + t->group_size, t->cols); col++)
+            centred[col] = values[col] - *offsets;
+    return centred;
+}
+
+static size_t round_row(const qq_rounding *rounding, const qf_tensor *t, const float *values,
+                        const float *steps, int8_t *codes) {
+    const qf_encoding *encoding = t->encoding;
+    if (rule_of(encoding) == MEAN_MAGNITUDE)
+        return round_trits(values, steps, t->cols, rounding->ternary_threshold, codes);
+    if (encoding->levels) return round_to_levels(values, steps, t->cols, encoding, codes);
+    size_t clipped =
+        round_integers(values, steps, t->cols, (float)encoding->min_code, (float)encoding->max_code, codes);
+    if (encoding->two_of_four) keep_two_of_four(values, t->cols, codes);
+    return clipped;
+}
+
+/* Room for offsets too. */
 static size_t scale_count(const qf_tensor *t) {
-    return qf_round_up(QF_TILE_ROWS * qf_row_groups(t), LANES);
+    return 2 * qf_round_up(QF_TILE_ROWS * qf_row_groups(t), LANES);
 }
 
 static size_t padded_cols(const qf_tensor *t) {
@@ -151,27 +208,30 @@ static size_t padded_cols(const qf_tensor *t) {
 }
 
 size_t qq_rounding_bytes(const qf_tensor *description) {
-    return (scale_count(description) + padded_cols(description)) * sizeof(float) + padded_cols(description);
+    return (scale_count(description) + 2 * padded_cols(description)) * sizeof(float) +
+           padded_cols(description);
 }
 
 size_t qq_round_tile(const qq_rounding *rounding, const qf_buffer *buffer, size_t tile, const float *values,
                      void *scratch) {
     const qf_tensor *t = &buffer->tensor;
-    const qf_encoding *encoding = t->encoding;
-    size_t first = tile * QF_TILE_ROWS, rows = qf_min(QF_TILE_ROWS, t->rows - first), clipped = 0;
-    float *scales = scratch, *steps = scales + scale_count(t);
-    int8_t *codes = (int8_t *)(steps + padded_cols(t));
+    size_t first = tile * QF_TILE_ROWS, rows = qf_min(QF_TILE_ROWS, t->rows - first),
+           groups = qf_row_groups(t), clipped = 0;
+    float *scales = scratch, *offsets = scales + rows * groups;
+    float *steps = scales + scale_count(t), *centred = steps + padded_cols(t);
+    int8_t *codes = (int8_t *)(centred + padded_cols(t));
 
-    choose_scales(rounding, t, rows, values, scales);
+    if (t->has_offsets)
+        choose_spans(t, rows, values, scales, offsets);
+    else
+        choose_scales(rounding, t, rows, values, scales);
     qf_store_scales(buffer, tile, scales);
     for (size_t row = 0; row < rows; row++, values += t->cols) {
-        spread_scales(t, scales + (t->grouping == QF_PER_TENSOR ? 0 : row * qf_row_groups(t)), steps);
-        if (rule_of(encoding) == MEAN_MAGNITUDE)
-            clipped += round_trits(values, steps, t->cols, rounding->ternary_threshold, codes);
-        else
-            clipped += round_integers(values, steps, t->cols, (float)encoding->min_code,
-                                      (float)encoding->max_code, codes);
-        encoding->store_codes(buffer, first + row, codes);
+        spread_scales(t, scales + (t->grouping == QF_PER_TENSOR ? 0 : row * groups), steps);
+        const float *wanted =
+            t->has_offsets ? take_offsets(t, values, offsets + row * groups, centred) : values;
+        clipped += round_row(rounding, t, wanted, steps, codes);
+        t->encoding->store_codes(buffer, first + row, codes);
     }
     return clipped;
 }

@@ -90,6 +90,7 @@ static bool warn_of_wide_matrices(qq_plan *plan, qf_error *err) {
 }
 
 bool qq_choose_types(qq_plan *plan, qf_error *err) {
+    if (!qq_check_type(qq_body_type(plan->recipe), err)) return false;
     for (size_t i = 0; i < plan->item_count; i++)
         set_type(&plan->items[i], type_of_class(plan, &plan->items[i]));
     for (size_t i = 0; i < plan->recipe->override_count; i++)

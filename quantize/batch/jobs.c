@@ -8,7 +8,7 @@
 /* The type as it was asked for, in one spelling: "int4" stays apart from "int4:32". */
 static qq_type_name label_of(qq_type type) {
     qq_type_name label;
-    if (type.group.given) return qq_name_type(type);
+    if (type.group.given || type.byte_scales || type.offsets) return qq_name_type(type);
     snprintf(label.text, sizeof label.text, "%s", type.encoding ? type.encoding->name : "auto");
     return label;
 }

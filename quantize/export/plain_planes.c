@@ -15,7 +15,7 @@
 /* What goes where */
 
 static bool fits_planes(const qf_tensor *t) {
-    return t->encoding == &qf_ternary && qf_row_groups(t) == 1 && !t->has_column_scales;
+    return t->encoding == &qf_ternary && qf_row_groups(t) == 1 && !qf_is_wrapped(t);
 }
 
 /* NULL when the slot stays empty. A tied table that fits planes is stored twice, since the embedding
@@ -55,6 +55,8 @@ static void find_matrix_misfits(qf_plain_misfits *misfits, const qf_tensor *t) {
     }
     if (qf_row_groups(t) > 1) qf_plain_add_misfit(misfits, "more than one scale a row");
     if (t->has_column_scales) qf_plain_add_misfit(misfits, "column scales");
+    if (t->rotation) qf_plain_add_misfit(misfits, "a rotation");
+    if (t->outliers || t->rank) qf_plain_add_misfit(misfits, "outlier columns or a residual correction");
 }
 
 static void find_module_misfits(qf_plain_misfits *misfits, const qf_modules *modules) {

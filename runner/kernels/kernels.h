@@ -47,7 +47,7 @@ static inline size_t qr_scratch_bytes(size_t cols) {
 
 /* Rows `first` to `end` - 1 of a product: out[token * stride + row - first] = weights[row] . input[token]. */
 typedef struct {
-    const qf_tensor *weights; /* without column scales */
+    const qf_tensor *weights; /* a bare matrix */
     const qr_input *input;
     size_t first, end; /* `first` is a multiple of QF_TILE_ROWS */
     float *out;

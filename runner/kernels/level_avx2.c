@@ -84,6 +84,10 @@ QF_INLINE vu vu_equal_bits(vu a, vu b) {
     return ~(a ^ b);
 }
 
+QF_INLINE vu vu_look_up(const void *table, vu indexes) {
+    return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)indexes);
+}
+
 QF_INLINE four_floats vf_four_sums(const vf v[4]) {
     vf all = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
     return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);

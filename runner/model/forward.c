@@ -42,22 +42,32 @@ static void prepare_turns(qr_session *s, size_t tokens) {
     s->turns_count = tokens;
 }
 
-static void run_layer(qr_session *s, const qr_layer_pass *pass, float *hidden) {
+static void run_attention(qr_session *s, const qr_layer_pass *pass, float *hidden) {
     const qf_module *m = pass->modules->role;
     const qf_module *first = m[QF_ROLE_QKV].weight ? &m[QF_ROLE_QKV] : &m[QF_ROLE_Q];
-    qr_projection qkv = {
+    qr_projection in = {
         hidden,   pass->tokens, &m[QF_ROLE_ATTENTION_NORM], {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
         QR_STORE, s->qkv};
-    if (!qr_project(s, &qkv)) return;
+    if (!qr_project(s, &in)) return;
     qr_attend(s, pass);
     size_t tokens = pass->tokens - pass->first_needed;
     hidden += pass->first_needed * s->config->hidden;
-    const qr_projection rest[] = {
-        {s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden},
-        {hidden, tokens, &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]}, QR_ACTIVATE, s->inner},
-        {s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden},
-    };
-    for (size_t i = 0; tokens && i < QF_COUNT(rest) && qr_project(s, &rest[i]);) i++;
+    qr_projection out = {s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden};
+    if (tokens) qr_project(s, &out);
+}
+
+static void run_mlp(qr_session *s, const qr_layer_pass *pass, float *hidden) {
+    const qf_module *m = pass->modules->role;
+    size_t tokens = pass->tokens - pass->first_needed;
+    hidden += pass->first_needed * s->config->hidden;
+    qr_projection in = {hidden,      tokens,  &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]},
+                        QR_ACTIVATE, s->inner};
+    qr_projection out = {s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden};
+    if (tokens && qr_project(s, &in)) qr_project(s, &out);
+}
+
+static void run_block(qr_session *s, qr_block block, const qr_layer_pass *pass, float *hidden) {
+    (block == QR_MLP_BLOCK ? run_mlp : run_attention)(s, pass, hidden);
 }
 
 static void run_head(qr_session *s, const qf_modules *shared, const float *hidden, size_t tokens,
@@ -74,7 +84,8 @@ static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *l
     prepare_turns(s, tokens);
     for (size_t i = 0; i < c->layers; i++) {
         size_t first_needed = i + 1 < c->layers ? 0 : tokens - scored;
-        run_layer(s, &(qr_layer_pass){&model->layers[i], &c->layer[i], i, tokens, first_needed}, s->hidden);
+        qr_layer_pass pass = {&model->layers[i], &c->layer[i], i, tokens, first_needed};
+        for (qr_block block = 0; block < QR_BLOCK_COUNT; block++) run_block(s, block, &pass, s->hidden);
     }
     if (scored) run_head(s, &model->shared, s->hidden + (tokens - scored) * c->hidden, scored, logits);
     s->length += tokens;
@@ -85,18 +96,24 @@ void qr_run_embedding(qr_session *session, const int32_t *ids, size_t count, flo
     qr_pool_run(session->pool, count, embed_token, &(embedding_job){session, ids, hidden});
 }
 
-void qr_run_layer(qr_session *session, size_t layer, const qf_modules *modules, float *hidden, size_t count,
-                  const qr_observer *observer) {
+void qr_run_block(qr_session *session, size_t layer, qr_block block, const qf_modules *modules, float *hidden,
+                  size_t count, const qr_observer *observer) {
     const qf_config *c = session->config;
     session->observer = observer;
     for (session->length = 0; session->length < count; session->length += session->batch) {
         qr_layer_pass pass = {modules, &c->layer[layer], 0, qf_min(session->batch, count - session->length),
                               0};
         prepare_turns(session, pass.tokens);
-        run_layer(session, &pass, hidden + session->length * c->hidden);
+        run_block(session, block, &pass, hidden + session->length * c->hidden);
     }
     session->length = 0;
     session->observer = NULL;
+}
+
+void qr_run_layer(qr_session *session, size_t layer, const qf_modules *modules, float *hidden, size_t count,
+                  const qr_observer *observer) {
+    for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
+        qr_run_block(session, layer, block, modules, hidden, count, observer);
 }
 
 void qr_run_head(qr_session *session, const qf_modules *shared, const float *hidden, size_t count,

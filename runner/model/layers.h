@@ -16,8 +16,8 @@ typedef struct {
     size_t first, tokens; /* positions in the sequence */
 } qr_seen_input;
 
-/* Called on the caller's thread. Returning false skips the rest of the layer for these tokens, which
- * leaves `hidden` as it stood before that projection. */
+/* Called on the caller's thread. Returning false skips the rest of the block for these tokens, which
+ * leaves `hidden` as it stood before the block. */
 typedef struct {
     bool (*see)(void *context, const qr_seen_input *input);
     void *context;
@@ -30,6 +30,12 @@ void qr_run_embedding(qr_session *session, const int32_t *ids, size_t count, flo
  * same shape. `observer` may be NULL. */
 void qr_run_layer(qr_session *session, size_t layer, const qf_modules *modules, float *hidden, size_t count,
                   const qr_observer *observer);
+
+/* Half of a layer: a projection of the normed stream, and one whose result is added to the stream. */
+typedef enum { QR_ATTENTION_BLOCK, QR_MLP_BLOCK, QR_BLOCK_COUNT } qr_block;
+
+void qr_run_block(qr_session *session, size_t layer, qr_block block, const qf_modules *modules, float *hidden,
+                  size_t count, const qr_observer *observer);
 
 /* The final norm and the head of `shared`, into logits[count][vocab]. */
 void qr_run_head(qr_session *session, const qf_modules *shared, const float *hidden, size_t count,

@@ -1,17 +1,18 @@
 #include "runner/model/project.h"
 
 #include "formats/bitnet.h"
-#include "pack/scales.h"
+#include "pack/transform.h"
 
 enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4 };
 
 typedef struct {
     const qf_module *module;
-    qf_tensor weights; /* without the column scales, which go to the input */
+    qf_tensor weights; /* the bare matrix */
     qr_matmul matmul;
     qr_input input;
-    bool shares_input; /* an earlier matrix prepares it */
-    size_t first_task; /* with QR_STORE, where each matrix has tasks of its own */
+    float *addend_input; /* [tokens][the weight's addends] */
+    bool shares_input;   /* an earlier matrix prepares it */
+    size_t first_task;   /* with QR_STORE, where each matrix has tasks of its own */
     size_t first_output;
 } operand;
 
@@ -24,16 +25,16 @@ typedef struct {
 } job;
 
 static bool changes_input(const qf_module *module) {
-    return module->is_bit_linear || module->tensor.has_column_scales;
+    return module->is_bit_linear || qf_is_wrapped(&module->tensor);
 }
 
 /* Whether two matrices, given the same activations, would prepare the same input. */
 static bool can_share_input(const operand *a, const operand *b) {
     const qf_module *m = a->module, *n = b->module;
-    bool is_particular =
-        m->input_norm || n->input_norm || m->tensor.has_column_scales || n->tensor.has_column_scales;
-    return !is_particular && m->is_bit_linear == n->is_bit_linear && a->matmul.round == b->matmul.round &&
-           a->input.block == b->input.block;
+    if (m->input_norm || n->input_norm || qf_addends(&n->tensor).cols) return false;
+    return m->is_bit_linear == n->is_bit_linear && a->matmul.round == b->matmul.round &&
+           a->input.block == b->input.block && a->input.span == b->input.span &&
+           qf_transform_alike(&m->tensor, &n->tensor);
 }
 
 static void add_operand(job *j, const qf_module *module) {
@@ -42,14 +43,15 @@ static void add_operand(job *j, const qf_module *module) {
     const qf_tensor *w = &module->tensor;
     size_t index = j->operand_count++, block = qr_rounding_block(w);
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
-    size_t span = module->is_bit_linear && !w->has_column_scales ? w->cols : block;
+    size_t span = module->is_bit_linear && !qf_is_wrapped(w) ? w->cols : block;
     const float *values = changes_input(module) ? s->own_inputs[index] : j->norm ? s->normed : p->input;
     operand *added = &j->operands[index];
     *added = (operand){
         .module = module,
-        .weights = qf_without_column_scales(*w),
+        .weights = qf_bare(*w),
         .matmul = s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations),
         .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
+        .addend_input = s->addend_inputs[index],
     };
     for (const operand *earlier = j->operands; earlier < added; earlier++) {
         if (!can_share_input(earlier, added)) continue;
@@ -74,9 +76,27 @@ static void plan_tasks(job *j) {
     }
 }
 
-static void change_input(const qr_session *s, const qf_module *module, const float *x, float *y,
+/* Rows `first` to `end` - 1 of a thin f16 matrix times x[tokens][its columns]. */
+static void multiply_thin(const qr_session *s, qf_tensor thin, const float *x, size_t tokens,
+                          qr_product product) {
+    product.weights = &thin;
+    product.input = &(qr_input){.values = x, .tokens = tokens, .cols = thin.cols};
+    s->kernels->choose_matmul(&thin, tokens, true).multiply(&product);
+}
+
+static void gather_addend_input(const qr_session *s, const qf_tensor *w, const float *x, float *y,
+                                void *scratch) {
+    for (size_t i = 0; i < w->outliers; i++) y[i] = x[qf_outlier_columns(w)[i]];
+    if (w->rank)
+        multiply_thin(s, qf_basis(w), x, 1,
+                      (qr_product){.end = w->rank, .out = y + w->outliers, .scratch = scratch});
+}
+
+static void change_input(const qr_session *s, const operand *o, size_t token, const float *x, float *y,
                          float *scratch) {
-    size_t cols = module->tensor.cols;
+    const qf_module *module = o->module;
+    const qf_tensor *w = &module->tensor;
+    size_t cols = w->cols;
     if (module->input_norm) {
         qf_decode_row(&module->input_norm->tensor, 0, scratch);
         s->kernels->normalize(y, x, scratch, cols, s->config->bitnet.input_norm_epsilon, false);
@@ -86,7 +106,9 @@ static void change_input(const qr_session *s, const qf_module *module, const flo
         qr_round_activations(y, x, cols, QF_BITNET_LEAST_MAGNITUDE);
         x = y;
     }
-    if (module->tensor.has_column_scales) qf_scale_columns(&module->tensor, 0, cols, x, y);
+    if (!qf_is_wrapped(w)) return;
+    gather_addend_input(s, w, x, o->addend_input + token * qf_addends(w).cols, scratch);
+    qf_transform_input(w, x, y);
 }
 
 static void prepare_token(void *context, size_t token, size_t worker) {
@@ -104,18 +126,28 @@ static void prepare_token(void *context, size_t token, size_t worker) {
         const operand *o = &j->operands[i];
         if (o->shares_input) continue;
         if (changes_input(o->module))
-            change_input(s, o->module, x, s->own_inputs[i] + token * cols, s->workers[worker].scratch);
+            change_input(s, o, token, x, s->own_inputs[i] + token * cols, s->workers[worker].scratch);
         if (o->matmul.round) o->matmul.round(&o->input, token);
     }
 }
 
-/* Computes the task's rows of one matrix, bias included, and returns how many there were. */
+static void add_addends(const job *j, const operand *o, size_t first, size_t rows, float *out, size_t stride,
+                        const qr_worker *worker) {
+    float *thin = worker->products[2];
+    multiply_thin(j->session, qf_addends(&o->module->tensor), o->addend_input, o->input.tokens,
+                  (qr_product){NULL, NULL, first, first + rows, thin, rows, worker->scratch});
+    for (size_t token = 0; token < o->input.tokens; token++)
+        j->session->kernels->add_scaled(out + token * stride, thin + token * rows, 1, rows);
+}
+
+/* Computes the task's rows of one matrix, addends and bias included, and returns how many there were. */
 static size_t multiply(const job *j, const operand *o, size_t first, float *out, size_t stride,
                        const qr_worker *worker) {
     const qf_module *module = o->module;
     size_t rows = qf_min(j->task_rows, module->tensor.rows - first);
     o->matmul.multiply(
         &(qr_product){&o->weights, &o->input, first, first + rows, out, stride, worker->scratch});
+    if (module->tensor.outliers || module->tensor.rank) add_addends(j, o, first, rows, out, stride, worker);
     if (!module->bias) return rows;
     float bias[QR_MOST_TASK_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);

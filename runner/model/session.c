@@ -50,8 +50,10 @@ static void lay_out(qr_session *s, arena *a) {
     for (size_t i = 0; i < QF_COUNT(s->vectors); i++) s->vectors[i] = take(a, widest, sizeof(float));
     for (size_t i = 0; i < QF_COUNT(s->rounded); i++)
         s->rounded[i] = take(a, qr_rounded_bytes(s->batch, widest), 1);
-    for (size_t i = 0; i < QF_COUNT(s->own_inputs); i++)
+    for (size_t i = 0; i < QF_COUNT(s->own_inputs); i++) {
         s->own_inputs[i] = take(a, s->batch * widest, sizeof(float));
+        s->addend_inputs[i] = take(a, s->batch * widest, sizeof(float));
+    }
     s->splits = take(a, QR_SPLIT_TASKS, qr_attended_bytes(c));
     s->cache = take(a, c->layers * c->kv_heads, qr_cache_head_bytes(s));
 }

@@ -14,7 +14,7 @@ enum {
 /* Memory of one worker. */
 typedef struct {
     void *scratch;         /* for kernels */
-    float *products[2];    /* a task's rows of up to two matrices, for each token */
+    float *products[3];    /* a task's rows of up to two matrices, and of addends, for each token */
     float *queries;        /* [QR_ATTENTION_ROWS][cache width] */
     qr_attended *attended; /* one result */
 } qr_worker;
@@ -35,18 +35,19 @@ struct qr_session {
     uint8_t *memory;
     size_t memory_bytes;
     qr_worker *workers;
-    double *frequencies;  /* [head_dim / 2] */
-    float *turns;         /* [batch][head_dim]: RoPE's cosines, then its sines */
-    float *hidden;        /* [batch][hidden]: the residual stream */
-    float *normed;        /* [batch][widest input] */
-    float *qkv;           /* [batch][(heads + 2 kv_heads) * head_dim] */
-    float *mixed;         /* [batch][heads * head_dim]: attention's output */
-    float *inner;         /* [batch][inner] */
-    float *vectors[2];    /* [widest input]: a norm's weight and bias, or two norms' weights, as f32 */
-    float *own_inputs[3]; /* [batch][widest input], one for each matrix of a projection */
-    void *rounded[3];     /* one for each matrix of a projection */
-    uint8_t *splits;      /* QR_SPLIT_TASKS results of attention */
-    uint8_t *cache;       /* [slot][kv head][page] */
+    double *frequencies;     /* [head_dim / 2] */
+    float *turns;            /* [batch][head_dim]: RoPE's cosines, then its sines */
+    float *hidden;           /* [batch][hidden]: the residual stream */
+    float *normed;           /* [batch][widest input] */
+    float *qkv;              /* [batch][(heads + 2 kv_heads) * head_dim] */
+    float *mixed;            /* [batch][heads * head_dim]: attention's output */
+    float *inner;            /* [batch][inner] */
+    float *vectors[2];       /* [widest input]: a norm's weight and bias, or two norms' weights, as f32 */
+    float *own_inputs[3];    /* [batch][widest input], one for each matrix of a projection */
+    float *addend_inputs[3]; /* likewise */
+    void *rounded[3];        /* one for each matrix of a projection */
+    uint8_t *splits;         /* QR_SPLIT_TASKS results of attention */
+    uint8_t *cache;          /* [slot][kv head][page] */
 };
 
 static inline size_t qr_qkv_width(const qf_config *config) {

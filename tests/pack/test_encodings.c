@@ -1,7 +1,9 @@
 /* The bytes of each encoding. The literals follow from the documented layouts: files depend on them. */
 #include "pack/half.h"
 #include "pack/scales.h"
+#include "pack/transform.h"
 #include "tests/support/support.h"
+#include "tests/support/tensors.h"
 
 #include <float.h>
 #include <math.h>
@@ -74,6 +76,82 @@ START_TEST(int8_bytes) {
     expected[1][7][1] = 0x82808080;
     expected[1][8][1] = 0x80808083;
     assert_part(&b, QF_PART_CODES, expected, sizeof expected);
+}
+END_TEST
+
+/* Row 1 holds the lowest code, but for `code` in column 21, which is byte 1 of quad 5. */
+START_TEST(bytes_of_the_other_widths) {
+    static const struct {
+        const qf_encoding *encoding;
+        int8_t code;
+        uint32_t lines[6];
+    } known[] = {{&qf_int3, 2, {0, 0x2000, 0x2000}},          /* 6 is 1, 10 */
+                 {&qf_int5, 9, {0, 0x9000, 0, 0, 0x2000}},    /* 25 is 1, 1001 */
+                 {&qf_int6, 7, {0, 0x7000, 0, 0, 0, 0x2000}}, /* 39 is 10, 0111 */
+                 {&qf_table4, 38, {0, 0xB000}}};              /* level 11 */
+    const qf_encoding *encoding = known[_i].encoding;
+    qf_buffer b = new_buffer(grouped(encoding, 2, 32, QF_SCALE_F16));
+    int8_t codes[32];
+    memset(codes, encoding->min_code, sizeof codes);
+    codes[21] = known[_i].code;
+    encoding->store_codes(&b, 1, codes);
+    uint32_t expected[6][16] = {0};
+    for (size_t line = 0; line < 6; line++) expected[line][1] = known[_i].lines[line];
+    assert_part(&b, QF_PART_CODES, expected, encoding->bits * sizeof expected[0]);
+}
+END_TEST
+
+START_TEST(two_of_four_bytes) {
+    qf_buffer b = new_buffer(grouped(&qf_int4_2of4, 2, 32, QF_SCALE_F16));
+    qf_int4_2of4.store_codes(&b, 1, (int8_t[32]){0, 3, 0, -8, [22] = -1});
+    assert_part(&b, QF_PART_CODES, (uint32_t[3][16]){{0, 0x83}, {0, 0x0F00}, {0, 0x0020000D}}, 192);
+}
+END_TEST
+
+START_TEST(byte_scale_and_offset_bytes) {
+    qf_tensor t = grouped(&qf_int5, 2, 16, QF_SCALE_BYTE);
+    t.has_offsets = true;
+    qf_buffer b = new_buffer(t);
+    float scales[] = {0.25F * 1000, -0.25F * 29}, offsets[] = {0, 1e9F}, decoded[16];
+    qf_store_in_range(&b, QF_PART_SCALES, 0, 0.25F, scales);
+    qf_store_in_range(&b, QF_PART_OFFSETS, 0, 0.25F, offsets);
+    assert_part(&b, QF_PART_RANGES, (float[]){0.25F}, 4);
+    assert_part(&b, QF_PART_SCALES, (int8_t[16]){10, -3}, 16);
+    assert_part(&b, QF_PART_OFFSETS, (int8_t[16]){0, 127}, 16);
+    qf_int5.store_codes(&b, 1, (int8_t[16]){4});
+    qf_decode_row(&b.tensor, 1, decoded);
+    ck_assert_float_eq(decoded[0], 0.25F * (4 * -27 + 127 * 127 * 127));
+}
+END_TEST
+
+/* The row (4, 0, 8, 0) rotates to (6, 6, -2, -2). */
+START_TEST(a_wrapped_row_decodes_as_documented) {
+    qf_buffer b = new_buffer((qf_tensor){&qf_int8, 1, 4, .grouping = QF_PER_ROW, .has_column_scales = true,
+                                         .rotation = 4, .outliers = 1, .rank = 1});
+    qf_int8.store_codes(&b, 0, (int8_t[]){4, 0, 8, 0});
+    qf_store_scales(&b, 0, (float[]){1});
+    qf_store_column_scales(&b, (float[]){1, -0.5F, 0, 2});
+    assert_part(&b, QF_PART_COLUMN_SCALES, (uint16_t[]){0x3F80, 0xBF00, 0, 0x4000}, 8);
+    memcpy(b.part[QF_PART_OUTLIER_COLUMNS], (uint32_t[]){2}, 4);
+    memcpy(b.part[QF_PART_BASIS], (uint16_t[]){0x3C00, 0, 0, 0xC000}, 8); /* 1, 0, 0, -2 */
+    memcpy(b.part[QF_PART_ADDENDS], (uint16_t[]){0x4500, 0x3800}, 4);     /* 5, 0.5 */
+    float decoded[4];
+    qf_decode_row(&b.tensor, 0, decoded);
+    ck_assert_mem_eq(decoded, ((float[]){6.5F, -3, 5, -5}), sizeof decoded);
+}
+END_TEST
+
+START_TEST(rotation_is_sylvesters_matrix) {
+    for (size_t block = 1; block <= QF_MAX_ROTATION; block *= 2) {
+        for (size_t unit = 0; unit < block; unit++) {
+            float x[2 * QF_MAX_ROTATION] = {0};
+            x[block + unit] = sqrtf((float)block);
+            qf_rotate(x, 2 * block, block);
+            for (size_t i = 0; i < block; i++)
+                if (x[i] != 0 || fabsf(x[block + i] - (__builtin_parityl(i & unit) ? -1.0F : 1.0F)) > 1e-6F)
+                    ck_abort_msg("block %zu, entry %zu, %zu", block, i, unit);
+        }
+    }
 }
 END_TEST
 
@@ -153,11 +231,11 @@ static float *fill(const qf_buffer *b, size_t first) {
     for (size_t row = 0; row < t->rows; row++) {
         uint64_t seed = first + row;
         if (row % QF_TILE_ROWS == 0) qf_store_scales(b, row / QF_TILE_ROWS, scales + row * groups);
-        int lowest = t->encoding->min_code, levels = t->encoding->max_code - lowest + 1;
-        for (size_t col = 0; col < t->cols; col++) {
-            codes[col] = (int8_t)(lowest + (int)(random_bits(&seed) >> 8) % levels);
+        for (size_t col = 0; col < t->cols; col++)
+            codes[col] = nth_code(t->encoding, random_bits(&seed) >> 8);
+        thin_out(t->encoding, codes, t->cols, &seed);
+        for (size_t col = 0; col < t->cols; col++)
             weights[row * t->cols + col] = (float)codes[col] * scales[row * groups + col / qf_group_cols(t)];
-        }
         t->encoding->store_codes(b, row, codes);
     }
     return weights;
@@ -196,6 +274,7 @@ START_TEST(awkward_shapes_round_trip_whole_and_in_bands) {
         {.grouping = QF_PER_TENSOR},
         {.grouping = QF_PER_ROW},
         {.grouping = QF_PER_GROUP, .group_size = 16, .scale_type = QF_SCALE_F16},
+        {.grouping = QF_PER_GROUP, .group_size = 64, .scale_type = QF_SCALE_BYTE},
         {.grouping = QF_PER_GROUP, .group_size = 48, .scale_type = QF_SCALE_F32},
         {.grouping = QF_PER_GROUP, .group_size = 128, .scale_type = QF_SCALE_F16}};
     for (size_t id = 0; id < QF_ENCODING_COUNT; id++) {
@@ -259,12 +338,17 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, float_bytes, 0, 4);
     tcase_add_test(tests, int4_bytes);
     tcase_add_test(tests, int8_bytes);
+    tcase_add_loop_test(tests, bytes_of_the_other_widths, 0, 4);
+    tcase_add_test(tests, two_of_four_bytes);
+    tcase_add_test(tests, byte_scale_and_offset_bytes);
+    tcase_add_test(tests, a_wrapped_row_decodes_as_documented);
+    tcase_add_test(tests, rotation_is_sylvesters_matrix);
     tcase_add_test(tests, ternary_bytes);
     tcase_add_test(tests, ternary_ignores_padding_and_bits_in_both_planes);
     tcase_add_test(tests, f32_scale_bytes);
     tcase_add_test(tests, f16_scale_and_range_bytes);
     tcase_add_test(tests, f16_scales_are_precise_at_any_magnitude);
-    tcase_add_loop_test(tests, awkward_shapes_round_trip_whole_and_in_bands, 0, 5);
+    tcase_add_loop_test(tests, awkward_shapes_round_trip_whole_and_in_bands, 0, 6);
     tcase_add_loop_test(tests, every_half_converts_both_ways, 0, QF_COUNT(halves));
     tcase_add_loop_test(tests, halves_round_to_nearest_and_ties_to_even, 0, QF_COUNT(halves));
 }

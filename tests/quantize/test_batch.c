@@ -370,7 +370,7 @@ START_TEST(names_stay_text) {
 END_TEST
 
 START_TEST(refuses_wrong_usage) {
-    static const char *const wrong[][3] = {{"-t", "int4,int5", "'int5' is not a type"},
+    static const char *const wrong[][3] = {{"-t", "int4,int9", "'int9' is not a type"},
                                            {"-t", ",", "at least one type"},
                                            {"--shard", "3/2", "not a shard"},
                                            {"--shard", "0/0", "not a shard"},

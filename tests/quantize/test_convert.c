@@ -67,7 +67,7 @@ START_TEST(options_choose_types) {
 END_TEST
 
 START_TEST(refuses_bad_options) {
-    assert_fails(TRY(LLAMA, "-t", "int9"), 2, "int4, int8");
+    assert_fails(TRY(LLAMA, "-t", "int9"), 2, "int4, int5, int6, int8");
     assert_fails(TRY(LLAMA, "--group-size", "40"), 2, "multiple of 16");
     assert_fails(TRY(LLAMA, "--head", "f16:32"), 2, "takes no group");
     assert_fails(TRY(LLAMA, "--set", "lm_head.weight"), 2, "GLOB=TYPE");

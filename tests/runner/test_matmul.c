@@ -1,6 +1,7 @@
 /* Matrix products of every encoding at every level. Scalar is held to the definition in kernels.h, and the
  * other levels to scalar. */
 #include "pack/half.h"
+#include "pack/scales.h"
 #include "runner/kernels/kernels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
@@ -31,9 +32,11 @@ typedef struct {
 
 /* Cases */
 
-/* Floats: plain, misaligned and transposed. Codes: per tensor, per row, and each group and scale type. */
+/* Floats: plain, misaligned and transposed. Codes: per tensor, per row, and each group with two of the scale
+ * types, and then with offsets if the encoding takes them. */
 static size_t format_count(const qf_encoding *encoding) {
-    return qf_is_quantized(encoding) ? 2 + QF_COUNT(group_sizes) * QF_SCALE_TYPE_COUNT : 3;
+    qf_tensor with_offsets = {encoding, .grouping = QF_PER_GROUP, .has_offsets = true};
+    return qf_is_quantized(encoding) ? 2 + QF_COUNT(group_sizes) * (qf_find_flaw(&with_offsets) ? 2 : 3) : 3;
 }
 
 static qf_tensor make_weights(const qf_encoding *encoding, size_t format, size_t rows, size_t cols,
@@ -46,8 +49,11 @@ static qf_tensor make_weights(const qf_encoding *encoding, size_t format, size_t
     }
     description.grouping = format == 0 ? QF_PER_TENSOR : format == 1 ? QF_PER_ROW : QF_PER_GROUP;
     if (description.grouping == QF_PER_GROUP) {
-        description.group_size = group_sizes[(format - 2) / QF_SCALE_TYPE_COUNT];
-        description.scale_type = (qf_scale_type)((format - 2) % QF_SCALE_TYPE_COUNT);
+        size_t group = (format - 2) % QF_COUNT(group_sizes), round = (format - 2) / QF_COUNT(group_sizes);
+        description.group_size = group_sizes[group];
+        description.scale_type =
+            (qf_scale_type)((group + round) % (encoding->tiled_scales ? QF_SCALE_TYPE_COUNT : QF_SCALE_BYTE));
+        description.has_offsets = round == 2;
     }
     return make_tensor(&description, pattern, seed);
 }
@@ -145,8 +151,9 @@ static const float *activations_of(const trial *t) {
     return rounded;
 }
 
-/* Each rounding costs up to 2^-24 of sum |w * x|. A lane's sum has one for every eight columns; the rest
- * allows for scales, and for int8 as two digits, where -1 is 15 - 16. A subnormal term may be lost. */
+/* Each rounding costs up to 2^-24 of sum |w * x|, an offset being a term of its own. A lane's sum has one for
+ * every eight columns; the rest allows for scales, and for int8 as two digits, where -1 is 15 - 16. A
+ * subnormal term may be lost. */
 static float tolerance_of(double magnitude, size_t cols) {
     return (float)((32 + (double)cols / 8) * 0x1p-24 * magnitude + (double)cols * FLT_TRUE_MIN);
 }
@@ -156,15 +163,19 @@ static expectation by_definition(const trial *t) {
     expectation e = {test_alloc(t->tokens * rows, sizeof(float)),
                      test_alloc(t->tokens * rows, sizeof(float))};
     const float *x = activations_of(t);
-    float *weights = dirty_memory(DECODED, cols * sizeof *weights);
+    float *weights = dirty_memory(DECODED, cols * sizeof *weights),
+          *offsets = test_alloc(cols, sizeof *offsets);
     for (size_t row = 0; row < rows; row++) {
         qf_decode_row(&t->weights, row, weights);
+        for (size_t col = 0; t->weights.has_offsets && col < cols; col++)
+            qf_load_offsets(&t->weights, row, col / t->weights.group_size, 1, &offsets[col]);
         for (size_t token = 0; token < t->tokens; token++) {
             double sum = 0, magnitude = 0;
             for (size_t col = 0; col < cols; col++) {
                 double term = (double)weights[col] * x[token * cols + col];
                 sum += term;
-                magnitude += fabs(term);
+                magnitude += (fabs((double)weights[col] - offsets[col]) + fabsf(offsets[col])) *
+                             fabsf(x[token * cols + col]);
             }
             e.values[token * rows + row] = (float)sum;
             e.tolerances[token * rows + row] = tolerance_of(magnitude, cols);

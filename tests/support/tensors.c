@@ -40,16 +40,30 @@ static qf_tensor make_floats(const qf_tensor *description, weight_pattern patter
     return result;
 }
 
+int8_t nth_code(const qf_encoding *encoding, uint32_t n) {
+    if (encoding->levels) return encoding->levels[n % QF_LEVELS];
+    return (int8_t)(encoding->min_code + (int)(n % (uint32_t)(encoding->max_code - encoding->min_code + 1)));
+}
+
+void thin_out(const qf_encoding *encoding, int8_t *codes, size_t count, uint64_t *seed) {
+    for (size_t first = 0; encoding->two_of_four && first < count; first += 4) {
+        size_t one = random_bits(seed) % 4, other = (one + 1 + random_bits(seed) % 3) % 4;
+        if (first + one < count) codes[first + one] = 0;
+        if (first + other < count) codes[first + other] = 0;
+    }
+}
+
 static void fill_codes(const qf_buffer *b, weight_pattern pattern, uint64_t *seed) {
     const qf_encoding *encoding = b->tensor.encoding;
-    uint32_t choices = (uint32_t)(encoding->max_code - encoding->min_code + 1);
     int8_t *codes = test_alloc(b->tensor.cols, 1);
     for (size_t row = 0; row < b->tensor.rows; row++) {
         for (size_t col = 0; col < b->tensor.cols; col++) {
             int extreme = extreme_at(pattern, col);
-            uint32_t above_lowest = !extreme ? random_bits(seed) % choices : extreme > 0 ? choices - 1 : 0;
-            codes[col] = (int8_t)(encoding->min_code + (int)above_lowest);
+            codes[col] = (int8_t)(!extreme      ? nth_code(encoding, random_bits(seed))
+                                  : extreme > 0 ? encoding->max_code
+                                                : encoding->min_code);
         }
+        thin_out(encoding, codes, b->tensor.cols, seed);
         encoding->store_codes(b, row, codes);
     }
 }
@@ -63,7 +77,7 @@ static void fill_bits(const qf_buffer *b, bool all_set, uint64_t *seed) {
 
 /* Tiles differ in magnitude, so that taking another tile's range shows. */
 static void fill_scales(const qf_buffer *b, uint64_t *seed) {
-    size_t count = QF_TILE_ROWS * qf_row_groups(&b->tensor);
+    size_t count = QF_TILE_ROWS * qf_row_groups(&b->tensor) * (1 + b->tensor.has_offsets);
     float *scales = test_alloc(count, sizeof *scales);
     if (b->part[QF_PART_SCALES])
         memset(b->part[QF_PART_SCALES], 0xFF, qf_part_bytes(&b->tensor, QF_PART_SCALES));

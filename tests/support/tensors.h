@@ -19,6 +19,12 @@ typedef enum {
 /* A tensor of that description. Scales are random and of either sign; those of padding rows are NaN. */
 qf_tensor make_tensor(const qf_tensor *description, weight_pattern pattern, uint64_t *seed);
 
+/* One of the encoding's codes, for any n. */
+int8_t nth_code(const qf_encoding *encoding, uint32_t n);
+
+/* Zeroes two codes of each four if the encoding needs that. */
+void thin_out(const qf_encoding *encoding, int8_t *codes, size_t count, uint64_t *seed);
+
 /* A copy of a float tensor at an odd address, one byte short of the guard page. */
 qf_tensor misaligned_copy(const qf_tensor *t);
 

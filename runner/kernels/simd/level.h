@@ -19,8 +19,13 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
         [QF_F32] = {NULL, multiply_f32},
         [QF_F16] = {NULL, multiply_f16},
         [QF_BF16] = {NULL, multiply_bf16},
+        [QF_INT3] = {round_to_steps, multiply_int3},
         [QF_INT4] = {round_to_steps, multiply_int4},
+        [QF_INT5] = {round_to_steps, multiply_int5},
+        [QF_INT6] = {round_to_steps, multiply_int6},
         [QF_INT8] = {round_to_steps, multiply_int8},
+        [QF_TABLE4] = {round_to_steps, multiply_table4},
+        [QF_INT4_2OF4] = {round_to_steps, multiply_int4_2of4},
     };
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
     qr_matmul matmul = own[weights->encoding->id];

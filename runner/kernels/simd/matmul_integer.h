@@ -5,8 +5,8 @@
 #ifndef RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 #define RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 
-#include "pack/integer.h"
 #include "runner/kernels/simd/rounding.h"
+#include "runner/kernels/simd/unpack.h"
 
 enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
@@ -40,51 +40,20 @@ static void round_to_steps(const qr_input *input, size_t token) {
     }
 }
 
-/* Where one tile's parts are. */
-typedef struct {
-    const uint8_t *codes, *scales;
-    float range;
-} tile_view;
-
 /* What is fixed while a kernel runs, so that each combination is compiled on its own. */
 typedef struct {
-    unsigned bits;
+    code_form codes;
     size_t tiles;   /* in a strip */
     size_t vectors; /* held at once */
     bool halves;    /* groups may end in the middle of a step */
 } strip_form;
 
-QF_INLINE tile_view view_tile(const qf_tensor *w, size_t tile, unsigned bits) {
-    bool is_f32 = w->scale_type == QF_SCALE_F32;
-    size_t scale_count = w->grouping == QF_PER_TENSOR ? 0 : tile * qf_row_groups(w) * QF_TILE_ROWS;
-    return (tile_view){w->part[QF_PART_CODES] + tile * qf_tile_code_bytes(w->cols, bits),
-                       w->part[QF_PART_SCALES] + scale_count * (is_f32 ? 4 : 2),
-                       is_f32 ? 1 : ((const float *)w->part[QF_PART_RANGES])[tile]};
-}
-
-QF_INLINE vf load_group_scales(const qf_tensor *w, const tile_view *tile, size_t group, size_t row) {
-    size_t index = group * QF_TILE_ROWS + row;
-    if (w->scale_type == QF_SCALE_F16) {
-        prefetch(tile->scales, 2 * index + PREFETCH_BYTES / 4);
-        return vf_load_f16(tile->scales + 2 * index) * tile->range;
-    }
-    return w->grouping == QF_PER_TENSOR ? (vf)vu_splat_bytes(tile->scales)
-                                        : vf_load(tile->scales + 4 * index);
-}
-
-/* `lines` is the first of these rows' words in a step. */
-QF_INLINE vu unpack_quad(const uint8_t *lines, unsigned bits, unsigned quad) {
-    vu codes = {0};
-    EACH (digit, 4) {
-        if (!(bits >> digit & 1)) continue;
-        qf_field field = qf_field_of(bits, 1U << digit, quad);
-        vu line = vu_load(lines + (size_t)field.line * QF_LINE_BYTES);
-        line = field.shift >= field.position ? line >> (field.shift - field.position)
-                                             : line << (field.position - field.shift);
-        codes |= line & field.mask << field.position;
-    }
-    return codes;
-}
+/* The weights that a strip of rows is made of. */
+typedef struct {
+    qf_tensor w; /* a copy, which stores to the sums can't alias */
+    tile_view tiles[2];
+    uint8_t table[QF_LEVELS];
+} strip;
 
 /* Unsigned codes in registers, standing for (code - bias) * scale. */
 typedef struct {
@@ -128,19 +97,22 @@ typedef struct {
 } strip_place;
 
 /* Codes wider than the dot product takes go as two digits of four bits, the high one with the bias. */
-QF_INLINE void add_step(float *sums, const qf_tensor *w, const tile_view *tiles, size_t row, strip_place at,
-                        const step_input *x, size_t tokens, strip_form form) {
-    size_t digits = form.bits > DOT_BITS ? 2 : 1, quads = form.halves ? HALF_QUADS : QF_STEP_QUADS;
+QF_INLINE void add_step(float *sums, const strip *s, size_t row, strip_place at, const step_input *x,
+                        size_t tokens, strip_form form) {
+    size_t digits = form.codes.bits > DOT_BITS ? 2 : 1, quads = form.halves ? HALF_QUADS : QF_STEP_QUADS;
+    bool as_signed = DOT_IS_SIGNED && form.codes.bits == 8;
     EACH (digit, digits) {
         held_weights held;
-        held.bias = digit + 1 < digits ? 0 : 1U << (form.bits - 1) >> 4 * digit;
+        held.bias = digit + 1 < digits || as_signed ? 0 : 1U << (form.codes.bits - 1) >> 4 * digit;
         EACH (v, form.vectors) {
-            const tile_view *tile = &tiles[(row + v * LANES) / QF_TILE_ROWS];
+            const tile_view *tile = &s->tiles[(row + v * LANES) / QF_TILE_ROWS];
             size_t in_tile = (row + v * LANES) % QF_TILE_ROWS;
-            const uint8_t *lines = tile->codes + at.step * form.bits * QF_LINE_BYTES + in_tile * 4;
-            held.scales[v] = load_group_scales(w, tile, at.group, in_tile) * (digit ? 16.0F : 1.0F);
+            const uint8_t *lines = tile->codes + at.step * form.codes.lines * QF_LINE_BYTES + in_tile * 4;
+            held.scales[v] =
+                load_group(&s->w, tile->scales, tile->range, at.group, in_tile) * (digit ? 16.0F : 1.0F);
             EACH (q, quads) {
-                vu codes = unpack_quad(lines, form.bits, at.half * HALF_QUADS + q);
+                vu codes = unpack_quad(lines, form.codes, s->table, at.half * HALF_QUADS + q);
+                if (as_signed) codes ^= 0x80808080;
                 held.codes[v][q] = digits == 1 ? codes : codes >> 4 * digit & 0x0F0F0F0F;
             }
         }
@@ -148,24 +120,39 @@ QF_INLINE void add_step(float *sums, const qf_tensor *w, const tile_view *tiles,
     }
 }
 
-QF_INLINE void multiply_strip(float *restrict sums, const qf_tensor *tensor, const tile_view *tiles,
-                              const step_input *x, size_t tokens, strip_form form) {
-    const qf_tensor w = *tensor; /* a copy that stores to `sums` can't alias */
-    size_t group = 0, group_cols = qf_group_cols(&w), group_end = group_cols,
-           step_bytes = (size_t)form.bits * QF_LINE_BYTES;
-    for (size_t step = 0; step * QF_STEP_COLS < w.cols; step++, x += tokens) {
-        /* A lone tile is a plain stream. A pair of tiles fetches the next pair. */
-        size_t ahead = form.tiles == 1 ? PREFETCH_BYTES : form.tiles * qf_tile_code_bytes(w.cols, form.bits);
-        EACH (line, form.tiles * form.bits)
-            prefetch(tiles[0].codes, ahead + step * form.tiles * step_bytes + line * 64);
+/* An offset meets only the sum of the activations. */
+static void add_offsets(float *restrict sums, const qf_tensor *w, tile_view tile, const step_input *x,
+                        size_t tokens) {
+    for (size_t col = 0; col < w->cols; col += QF_MIN_GROUP) {
+        const step_input *step = x + col / QF_STEP_COLS * tokens;
+        for (size_t row = 0; row < QF_TILE_ROWS; row += LANES) {
+            vf offsets =
+                load_group(w, tile.offsets, tile.range, (uint32_t)col / (uint32_t)w->group_size, row);
+            for (size_t t = 0; t < tokens; t++) {
+                float *sum = sums + t * STRIP_ROWS + row;
+                float total = (float)-step[t].minus_half_sums[col / QF_MIN_GROUP % 2] * step[t].scale;
+                vf_store(sum, vf_fma(offsets, vf_splat(total), vf_load(sum)));
+            }
+        }
+    }
+}
+
+QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_input *x, size_t tokens,
+                              strip_form form) {
+    size_t group = 0, cols = s->w.cols, group_cols = qf_group_cols(&s->w), group_end = group_cols;
+    size_t lines = form.tiles * form.codes.lines;
+    /* A lone tile is a plain stream. A pair of tiles fetches the next pair. */
+    size_t ahead = form.tiles == 1 ? PREFETCH_BYTES : qf_tile_code_bytes(cols, lines);
+    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens) {
+        EACH (line, lines) prefetch(s->tiles[0].codes, ahead + (step * lines + line) * QF_LINE_BYTES);
         EACH (half, (size_t)1 + form.halves) {
             size_t col = step * QF_STEP_COLS + 16 * half;
-            if (col >= group_end && col < w.cols) {
+            if (col >= group_end && col < cols) {
                 group++;
                 group_end += group_cols;
             }
             for (size_t row = 0; row < form.tiles * QF_TILE_ROWS; row += form.vectors * LANES)
-                add_step(sums, &w, tiles, row, (strip_place){step, half, group}, x, tokens, form);
+                add_step(sums, s, row, (strip_place){step, half, group}, x, tokens, form);
         }
     }
 }
@@ -173,14 +160,19 @@ QF_INLINE void multiply_strip(float *restrict sums, const qf_tensor *tensor, con
 QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
     _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
     size_t last_tile = (p->end - 1) / QF_TILE_ROWS, strip_rows = form.tiles * QF_TILE_ROWS;
+    strip s = {.w = *p->weights};
+    for (size_t i = 0; form.codes.kind == TABLE_CODES && i < QF_LEVELS; i++)
+        s.table[i] = (uint8_t)(s.w.encoding->levels[i] + 128);
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
+        const step_input *x = block_of(p->input, token);
         for (size_t row = p->first; row < p->end; row += strip_rows) {
-            tile_view tiles[2];
             EACH (i, form.tiles)
-                tiles[i] = view_tile(p->weights, qf_min(row / QF_TILE_ROWS + i, last_tile), form.bits);
+                s.tiles[i] = view_tile(&s.w, qf_min(row / QF_TILE_ROWS + i, last_tile), form.codes);
             memset(sums, 0, tokens * STRIP_ROWS * sizeof(float));
-            multiply_strip(sums, p->weights, tiles, block_of(p->input, token), tokens, form);
+            multiply_strip(sums, &s, x, tokens, form);
+            for (size_t i = 0; s.w.has_offsets && i < form.tiles; i++)
+                add_offsets(sums + i * QF_TILE_ROWS, p->weights, s.tiles[i], x, tokens);
             for (size_t t = 0; t < tokens; t++)
                 for (size_t r = 0; r < strip_rows && row + r < p->end; r += LANES)
                     vf_store_some(p->out + (token + t) * p->stride + row - p->first + r,
@@ -189,23 +181,28 @@ QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_for
     }
 }
 
-QF_INLINE void multiply_integers(const qr_product *p, unsigned bits) {
+QF_INLINE void multiply_integers(const qr_product *p, code_form codes) {
     size_t tokens = p->input->tokens;
     if (p->weights->grouping == QF_PER_GROUP && p->weights->group_size % QF_STEP_COLS) {
-        multiply_strips(p, tokens, (strip_form){bits, 2, HELD_VECTORS, true});
+        multiply_strips(p, tokens, (strip_form){codes, 2, HELD_VECTORS, true});
     } else if (tokens == 1) {
-        multiply_strips(p, 1, (strip_form){bits, 1, 1, false});
+        multiply_strips(p, 1, (strip_form){codes, 1, 1, false});
     } else {
-        multiply_strips(p, tokens, (strip_form){bits, 2, HELD_VECTORS, false});
+        multiply_strips(p, tokens, (strip_form){codes, 2, HELD_VECTORS, false});
     }
 }
 
-static void multiply_int4(const qr_product *p) {
-    multiply_integers(p, 4);
-}
+#define INTEGER_KERNEL(NAME, ...)                                                                            \
+    static void multiply_##NAME(const qr_product *p) {                                                       \
+        multiply_integers(p, (code_form){__VA_ARGS__});                                                      \
+    }
 
-static void multiply_int8(const qr_product *p) {
-    multiply_integers(p, 8);
-}
+INTEGER_KERNEL(int3, PLAIN_CODES, 3, 3)
+INTEGER_KERNEL(int4, PLAIN_CODES, 4, 4)
+INTEGER_KERNEL(int5, PLAIN_CODES, 5, 5)
+INTEGER_KERNEL(int6, PLAIN_CODES, 6, 6)
+INTEGER_KERNEL(int8, PLAIN_CODES, 8, 8)
+INTEGER_KERNEL(table4, TABLE_CODES, 4, 8)
+INTEGER_KERNEL(int4_2of4, SPARSE_CODES, 3, 4)
 
 #endif

@@ -10,6 +10,11 @@
 
 #include <string.h>
 
+/* Whether dot_add reads codes as signed bytes, so that those of 8 bits must lose their bias first. */
+#ifndef DOT_IS_SIGNED
+#define DOT_IS_SIGNED false
+#endif
+
 #define LANES ((size_t)VECTOR_BYTES / 4)
 
 typedef float vf __attribute__((vector_size(VECTOR_BYTES)));
@@ -93,6 +98,9 @@ QF_INLINE vf vf_permute(vf v, vi lanes);
 /* Bit by bit: `yes` where the mask is set and `no` elsewhere; and whether a and b are equal. */
 QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no);
 QF_INLINE vu vu_equal_bits(vu a, vu b);
+
+/* Replaces each byte, which is below 16, with that entry of a table. */
+QF_INLINE vu vu_look_up(const void *table, vu indexes);
 
 /* Adds x in the lanes whose bit is set in `plus`, and subtracts it in those of `minus`. */
 QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus);

@@ -74,6 +74,10 @@ QF_INLINE vu vu_equal_bits(vu a, vu b) {
     return (vu)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, (__m512i)b, 0xC3);
 }
 
+QF_INLINE vu vu_look_up(const void *table, vu indexes) {
+    return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)indexes);
+}
+
 QF_INLINE four_floats vf_four_sums(const vf v[4]) {
     vf first = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
     vf second = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);

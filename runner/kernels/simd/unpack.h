@@ -1,0 +1,70 @@
+/* What each integer encoding brings to the shared loops: a quad of codes for a vector of rows, and scales. */
+#ifndef RUNNER_KERNELS_SIMD_UNPACK_H
+#define RUNNER_KERNELS_SIMD_UNPACK_H
+
+#include "pack/integer.h"
+#include "pack/scales.h"
+#include "runner/kernels/simd/vector.h"
+
+typedef struct {
+    enum { PLAIN_CODES, TABLE_CODES, SPARSE_CODES } kind;
+    unsigned lines; /* in a step */
+    unsigned bits;  /* of an unpacked code, which is stored plus 2^(bits - 1) */
+} code_form;
+
+/* Where one tile's parts are. */
+typedef struct {
+    const uint8_t *codes, *scales, *offsets;
+    float range;
+} tile_view;
+
+QF_INLINE tile_view view_tile(const qf_tensor *w, size_t tile, code_form form) {
+    size_t scale_count = w->grouping == QF_PER_TENSOR ? 0 : tile * qf_row_groups(w) * QF_TILE_ROWS;
+    size_t skipped = scale_count * qf_scale_size(w->scale_type);
+    return (tile_view){w->part[QF_PART_CODES] + tile * qf_tile_code_bytes(w->cols, form.lines),
+                       w->part[QF_PART_SCALES] + skipped,
+                       w->has_offsets ? w->part[QF_PART_OFFSETS] + skipped : NULL,
+                       w->scale_type == QF_SCALE_F32 ? 1 : ((const float *)w->part[QF_PART_RANGES])[tile]};
+}
+
+/* `stored` is a tile's scales or its offsets. */
+QF_INLINE vf load_group(const qf_tensor *w, const uint8_t *stored, float range, size_t group, size_t row) {
+    size_t index = group * QF_TILE_ROWS + row;
+    if (w->scale_type == QF_SCALE_F16) {
+        prefetch(stored, 2 * index + PREFETCH_BYTES / 4);
+        return vf_load_f16(stored + 2 * index) * range;
+    }
+    if (w->scale_type == QF_SCALE_BYTE) {
+        prefetch(stored, index + PREFETCH_BYTES / 8);
+        vf q = vf_from_vi(vi_load_i8(stored + index));
+        return q * q * q * range;
+    }
+    return w->grouping == QF_PER_TENSOR ? (vf)vu_splat_bytes(stored) : vf_load(stored + 4 * index);
+}
+
+QF_INLINE vu load_code_line(const uint8_t *lines, size_t line) {
+    return vu_load(lines + line * QF_LINE_BYTES);
+}
+
+QF_INLINE vu join_fields(const uint8_t *lines, unsigned bits, unsigned quad) {
+    vu codes = {0};
+    EACH (digit, 4) {
+        if (!(bits >> digit & 1)) continue;
+        qf_field field = qf_field_of(bits, 1U << digit, quad);
+        vu line = load_code_line(lines, field.line);
+        line = field.shift >= field.position ? line >> (field.shift - field.position)
+                                             : line << (field.position - field.shift);
+        codes |= line & field.mask << field.position;
+    }
+    return codes;
+}
+
+/* `lines` is the first of these rows' words in a step. `table` holds the encoding's levels plus 128. */
+QF_INLINE vu unpack_quad(const uint8_t *lines, code_form form, const uint8_t *table, unsigned quad) {
+    if (form.kind == SPARSE_CODES)
+        return QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad);
+    vu codes = join_fields(lines, form.lines, quad);
+    return form.kind == TABLE_CODES ? vu_look_up(table, codes) : codes;
+}
+
+#endif
