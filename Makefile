@@ -3,10 +3,10 @@ VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
-PACKAGES := gcc libc6-dev pkgconf libjansson-dev zlib1g-dev libpcre2-dev libutf8proc-dev check curl \
-            ca-certificates
+PACKAGES := gcc libc6-dev pkgconf libjansson-dev zlib1g-dev libdeflate-dev libpcre2-dev libutf8proc-dev \
+            check curl ca-certificates
 
-.PHONY: all deps demo test check-real bench-model lint lint-format lint-python lint-shell format clean
+.PHONY: all deps demo test check-real bench bench-model lint lint-format lint-python lint-shell format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -27,7 +27,7 @@ ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null || uname 
 LANGUAGE := -std=c11 -D_GNU_SOURCE -DQF_VERSION='"$(VERSION)"' -I. -pthread -ffp-contract=off \
             -fno-math-errno -fno-trapping-math
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR)
-LIBS := -ljansson -lz -lpcre2-8 -lutf8proc -lm -pthread
+LIBS := -ljansson -lz -ldeflate -lpcre2-8 -lutf8proc -lm -pthread
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden
 
 # A kernel file's suffix picks its instruction set; the CPU is asked at run time.
@@ -90,7 +90,7 @@ $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQF
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link)
 
-# The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for zlib.
+# The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for libdeflate.
 $(BUILD)/obj/formats/file.o: COMPILE += -ffunction-sections
 $(BUILD)/obj/formats/file.o: Makefile
 
@@ -125,6 +125,33 @@ $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 
 test: $(SUITES) $(PROGRAMS)
 	@tests/run_suites.sh $(SUITES)
+
+## Kernel levels that this CPU may lack
+
+KERNEL_SUITES := tests/runner/test_kernels tests/runner/test_matmul
+EMULATED := $(KERNEL_SUITES:%=$(BUILD)/emulated/%)
+ARM_SUITES := $(addprefix $(BUILD)/arm/,$(KERNEL_SUITES) tests/pack/test_encodings)
+.PHONY: check-levels check-emulated-vnni check-older-cpus check-neon
+
+check-levels: check-emulated-vnni check-older-cpus check-neon
+
+# These two objects come before the library, and so replace its own.
+$(BUILD)/emulated/%.o: runner/kernels/%.c $(BUILD)/obj/runner/kernels/%.o
+	@mkdir -p $(@D)
+	$(call show,compile $< without VNNI) $(COMPILE) $(if $(call isa_flags,$<),$(ISA_avx512)) -DQR_EMULATE_VNNI -c $< -o $@
+$(EMULATED): $(BUILD)/emulated/%: $(BUILD)/obj/%.o $(BUILD)/emulated/level_vnni.o $(BUILD)/emulated/levels.o \
+                                  $(LIBSUPPORT) $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,$$($(PKG_CONFIG) --libs check))
+
+check-emulated-vnni: $(EMULATED)
+	@tests/run_suites.sh $^
+
+check-older-cpus: $(PROGRAMS)
+	@tests/check_older_cpus.sh $(BUILD)/bin
+
+check-neon:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/arm CC=aarch64-linux-gnu-gcc CFLAGS=-O2 $(ARM_SUITES) $(BUILD)/arm/bin/qrun
+	@EMULATOR='qemu-aarch64 -cpu neoverse-n1' tests/run_suites.sh $(ARM_SUITES)
 
 ## Real models
 
@@ -182,7 +209,15 @@ $(BENCH_MODEL)/config.json: tests/bench/make_model.c | $(BUILD)/bin/make_model
 	@mkdir -p $(@D)
 	$(BUILD)/bin/make_model $(@D)
 
+$(BUILD)/bin/head_agreement: $(BUILD)/obj/tests/bench/head_agreement.o $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link)
+
 bench-model: $(BENCH_MODEL)/config.json
+
+bench: $(PROGRAMS) bench-model $(call venv,tests/bench)
+	@small=$$(tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS))); \
+	$(call python,tests/bench) -B tests/bench/bench.py --bin $(BUILD)/bin --large $(BENCH_MODEL) \
+	    $${small:+--small "$$small"} $(if $(PEER),--peer "$(PEER)") $(BENCH_OPTIONS)
 
 ## Lint
 

@@ -27,6 +27,7 @@ done
 [ -n "$missing" ] || exit 0
 
 echo "Installing$missing"
+case $missing in *:arm64*) as_root dpkg --add-architecture arm64 ;; esac
 as_root apt-get update -qq
 # shellcheck disable=SC2086 # a list of names, to be split
 as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

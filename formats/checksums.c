@@ -71,7 +71,7 @@ static int read_piece(struct qf_piece *piece, int descriptor) {
                             (off_t)(piece->offset + done));
         if (got < 0 && errno == EINTR) continue;
         if (got <= 0) return got ? errno : ENODATA;
-        piece->crc32 = (uint32_t)crc32_z(piece->crc32, buffer, (size_t)got);
+        piece->crc32 = qf_crc32_extend(piece->crc32, buffer, (size_t)got);
         done += (size_t)got;
     }
     return 0;

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libdeflate.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
 bool qf_path_format(qf_path *path, qf_error *err, const char *format, ...) {
     va_list arguments;
@@ -85,6 +85,14 @@ void qf_release_pages(const void *data, size_t size) {
     if (size) madvise((uint8_t *)data - into_page, size + into_page, MADV_DONTNEED);
 }
 
+void qf_prefer_huge_pages(const qf_mapping *mapping) {
+    if (mapping->size) madvise((void *)mapping->data, mapping->size, MADV_HUGEPAGE);
+}
+
+uint32_t qf_crc32_extend(uint32_t crc, const void *data, size_t size) {
+    return size ? libdeflate_crc32(crc, data, size) : crc;
+}
+
 uint32_t qf_crc32(const void *data, size_t size) {
-    return (uint32_t)crc32_z(0, data, size);
+    return qf_crc32_extend(0, data, size);
 }

@@ -23,6 +23,9 @@ const char *qf_part_file(qf_part part) {
         [QF_PART_OUTLIER_COLUMNS] = "weights.floats",
         [QF_PART_BASIS] = "weights.floats",
         [QF_PART_ADDENDS] = "weights.floats",
+        [QF_PART_SKETCH_CODES] = "weights.sketch",
+        [QF_PART_SKETCH_SCALES] = "weights.sketch",
+        [QF_PART_SKETCH_RANGES] = "weights.sketch",
     };
     return files[part];
 }
@@ -263,8 +266,10 @@ static bool read_tensor(qf_store *store, const char *name, json_t *record, qf_er
                        encoding ? encoding : "");
     if (!check_keys(record, qf_is_quantized(t->encoding), err)) return false;
     if (qf_is_quantized(t->encoding) && !read_scaling(t, record, err)) return false;
+    json_t *parts = json_object_get(record, "parts");
+    t->has_sketch = json_object_get(parts, qf_part_names[QF_PART_SKETCH_CODES]);
     entry->bytes = qf_tensor_bytes(t);
-    return read_parts(store, t, json_object_get(record, "parts"), err);
+    return read_parts(store, t, parts, err);
 }
 
 bool qf_manifest_read_tensors(qf_store *store, qf_error *err) {

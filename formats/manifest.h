@@ -4,6 +4,7 @@
 
 #include "formats/store.h"
 
+#define QF_TOKENIZER_TABLES_NAME "tokenizer.tables"
 #define QF_MANIFEST_NAME "manifest.json"
 #define QF_FORMAT_NAME "qquant"
 enum { QF_FORMAT_VERSION = 1, QF_PART_ALIGNMENT = 64, QF_MAX_MANIFEST_BYTES = 64 << 20 };

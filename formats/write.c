@@ -13,6 +13,7 @@ static bool fail_to_write(const qf_writer *writer, qf_error *err) {
 
 bool qf_writer_open(qf_writer *writer, const char *directory, const char *name, size_t size, qf_error *err) {
     writer->is_open = false;
+    writer->size = size;
     if (!qf_path_join(&writer->path, directory, name, err)) return false;
     writer->descriptor = open(writer->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     writer->is_open = writer->descriptor >= 0;
@@ -44,6 +45,8 @@ bool qf_writer_put(const qf_writer *writer, size_t offset, const void *data, siz
 
 bool qf_writer_finish(qf_writer *writer, qf_error *err) {
     if (fsync(writer->descriptor)) return fail_to_write(writer, err);
+    /* These writes left small pages in the cache. Without them, a reader can ask for huge ones. */
+    if (writer->size > WRITEBACK_WINDOW) posix_fadvise(writer->descriptor, 0, 0, POSIX_FADV_DONTNEED);
     writer->is_open = false;
     return close(writer->descriptor) == 0 || fail_to_write(writer, err);
 }

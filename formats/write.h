@@ -6,6 +6,7 @@
 
 typedef struct {
     bool is_open;
+    size_t size;
     int descriptor;
     qf_path path;
 } qf_writer;

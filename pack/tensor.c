@@ -1,6 +1,7 @@
 #include "pack/tensor.h"
 
 #include "pack/scales.h"
+#include "pack/sketch.h"
 #include "pack/transform.h"
 
 #include <string.h>
@@ -25,6 +26,9 @@ const char *const qf_part_names[QF_PART_COUNT] = {
     [QF_PART_OUTLIER_COLUMNS] = "outlier_columns",
     [QF_PART_BASIS] = "basis",
     [QF_PART_ADDENDS] = "addends",
+    [QF_PART_SKETCH_CODES] = "sketch_codes",
+    [QF_PART_SKETCH_SCALES] = "sketch_scales",
+    [QF_PART_SKETCH_RANGES] = "sketch_ranges",
 };
 
 const qf_encoding *qf_find_encoding(const char *name) {
@@ -49,7 +53,8 @@ const char *qf_find_flaw(const qf_tensor *t) {
 }
 
 size_t qf_part_bytes(const qf_tensor *t, qf_part part) {
-    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part) + qf_wrapping_bytes(t, part);
+    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part) + qf_wrapping_bytes(t, part) +
+           qf_sketch_bytes(t, part);
 }
 
 size_t qf_tensor_bytes(const qf_tensor *t) {

@@ -31,6 +31,9 @@ typedef enum {
     QF_PART_OUTLIER_COLUMNS, /* uint32[outliers] */
     QF_PART_BASIS,           /* f16[rank][cols] */
     QF_PART_ADDENDS,         /* f16[rows][outliers + rank] */
+    QF_PART_SKETCH_CODES,    /* these three are the parts of qf_sketch */
+    QF_PART_SKETCH_SCALES,
+    QF_PART_SKETCH_RANGES,
     QF_PART_COUNT
 } qf_part;
 
@@ -61,6 +64,7 @@ typedef struct {
     const qf_encoding *encoding;
     size_t rows, cols;
     bool transposed; /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
+    bool has_sketch; /* see sketch.h */
 
     /* Quantized encodings only. */
     qf_grouping grouping;

@@ -1,7 +1,9 @@
 #include "quantize/band.h"
 
 #include "pack/half.h"
+#include "pack/sketch.h"
 #include "pack/transform.h"
+#include "quantize/head_sketch.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -44,6 +46,13 @@ static bool is_double(const qf_tensor *t) {
     return t->encoding == &qf_f64;
 }
 
+static size_t rounding_bytes(const qf_tensor *band) {
+    qf_tensor sketch = qf_sketch(band);
+    size_t own =
+        qf_is_quantized(band->encoding) ? qf_max(qq_rounding_bytes(band), qq_copying_bytes(band)) : 0;
+    return qf_max(own, band->has_sketch ? qq_rounding_bytes(&sketch) : 0);
+}
+
 static scratch_layout lay_out_scratch(const qq_item *item) {
     qf_tensor band = item->target;
     band.rows = qq_band_rows(item);
@@ -53,9 +62,7 @@ static scratch_layout lay_out_scratch(const qq_item *item) {
     at.row = after(at.balanced, band.has_column_scales ? tile_bytes : 0);
     at.doubles = after(at.row, band.cols * sizeof(float));
     at.rounding = after(at.doubles, is_double(&item->source) ? 2 * band.cols * sizeof(double) : 0);
-    at.encoded =
-        after(at.rounding,
-              qf_is_quantized(band.encoding) ? qf_max(qq_rounding_bytes(&band), qq_copying_bytes(&band)) : 0);
+    at.encoded = after(at.rounding, rounding_bytes(&band));
     at.end = after(at.encoded, qf_buffer_bytes(&band));
     return at;
 }
@@ -235,6 +242,8 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
             if (!quantized) store_float_row(band, encoded, row, values, spare_row);
             measure_row(band, row, values, &encoded->tensor, row, scratch, &at, errors);
         }
+        if (description.has_sketch)
+            qq_sketch_tile(band->item, encoded, first / QF_TILE_ROWS, tile, scratch_at(scratch, at.rounding));
     }
     return true;
 }

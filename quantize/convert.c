@@ -8,12 +8,15 @@
 #include "quantize/json_build.h"
 #include "quantize/report.h"
 #include "quantize/types.h"
+#include "runner/text/tokenizer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 /* More than the manifest and the report take for one tensor. */
 enum { JSON_BYTES_PER_TENSOR = 2048 };
+
+enum { MOST_TABLED_BYTES = 20 << 20 };
 
 typedef struct {
     qq_plan plan;
@@ -26,7 +29,8 @@ static size_t space_needed(const qq_plan *plan) {
     const qq_companions *companions = &plan->source->companions;
     size_t bytes = plan->item_count * JSON_BYTES_PER_TENSOR;
     for (size_t i = 0; i < plan->file_count; i++) bytes += plan->files[i].size;
-    for (size_t i = 0; i < companions->count; i++) bytes += companions->files[i].mapping.size;
+    for (size_t i = 0; i < companions->count; i++)
+        bytes += 3 * companions->files[i].mapping.size; /* with room for a tokenizer's tables */
     return bytes;
 }
 
@@ -80,6 +84,22 @@ static bool write_companions(convert_job *job, qf_error *err) {
     return true;
 }
 
+/* A tokenizer that qrun refuses gets none, and qrun says why. So does one that would take much memory. */
+static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
+    const char *directory = job->output.staging.text;
+    json_t *listed = json_object_get(json_object_get(job->manifest, "files"), "tokenizer.json");
+    if (json_integer_value(json_object_get(listed, "size")) > MOST_TABLED_BYTES) return true;
+    qf_error refusal;
+    qr_tokenizer *tokenizer = qr_tokenizer_open(directory, &refusal);
+    if (!tokenizer) return true;
+    size_t size;
+    void *tables = qr_tokenizer_save_tables(tokenizer, directory, &size, err);
+    bool ok = tables && write_listed_file(job, QF_TOKENIZER_TABLES_NAME, tables, size, err);
+    free(tables);
+    qr_tokenizer_close(tokenizer);
+    return ok;
+}
+
 static bool write_report(convert_job *job, qf_error *err) {
     if (!qq_warn_of_errors(&job->plan, job->outcomes, err)) return false;
     job->report = qq_report_make(&job->plan, job->outcomes, err);
@@ -109,8 +129,8 @@ static bool write_directory(convert_job *job, qq_source *source, const qq_conver
            (!source->bound || qf_bitnet_read_scales(&source->model, err)) &&
            qq_write_weights(&job->plan, job->output.staging.text, conversion->threads, conversion->progress,
                             job->outcomes, err) &&
-           start_manifest(job, err) && write_companions(job, err) && write_report(job, err) &&
-           write_manifest(job, err) && qf_output_commit(&job->output, err);
+           start_manifest(job, err) && write_companions(job, err) && write_tokenizer_tables(job, err) &&
+           write_report(job, err) && write_manifest(job, err) && qf_output_commit(&job->output, err);
 }
 
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {

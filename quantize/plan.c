@@ -2,6 +2,7 @@
 
 #include "formats/manifest.h"
 #include "quantize/head_balance.h"
+#include "quantize/head_sketch.h"
 #include "quantize/roles.h"
 #include "quantize/trained.h"
 #include "quantize/types.h"
@@ -129,7 +130,7 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
 
     qq_assign_roles(plan->items, source);
     if (!separate_skipped(plan, err) || !qq_find_trained_ternary(plan, threads, progress, err) ||
-        !qq_choose_types(plan, err) || !qq_balance_head(plan, err))
+        !qq_choose_types(plan, err) || !qq_balance_head(plan, err) || !qq_plan_sketch(plan, err))
         return false;
     for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
     return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err);
@@ -139,6 +140,7 @@ void qq_plan_release(qq_plan *plan) {
     free(plan->items);
     free(plan->skipped);
     free(plan->head_column_scales);
+    free(plan->sketch_center);
     json_decref(plan->warnings);
     *plan = (qq_plan){0};
 }

@@ -33,6 +33,7 @@ typedef struct {
     qq_exact exact;
     qf_tensor target;              /* a description: it has no parts */
     const float *column_scales;    /* when the target has them */
+    const float *sketch_center;    /* [cols], when the target has a sketch */
     size_t offsets[QF_PART_COUNT]; /* of each part in its file */
 } qq_item;
 
@@ -57,7 +58,7 @@ typedef struct {
     qq_plan_file files[QF_PART_COUNT]; /* those that get any bytes */
     size_t file_count;
     size_t part_file[QF_PART_COUNT]; /* indexes `files`, for the parts that some item has */
-    float *head_column_scales;
+    float *head_column_scales, *sketch_center;
     json_t *warnings; /* an array of strings */
 } qq_plan;
 

@@ -124,10 +124,10 @@ json_t *qq_recipe_json(const qq_recipe *recipe) {
             return NULL;
         }
     }
-    return json_pack("{ss ss ss so sf}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
+    return json_pack("{ss ss ss so sf sb}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
                      qq_name_type(qq_head_type(recipe)).text, "embedding",
                      qq_name_type(qq_embedding_type(recipe)).text, "set", overrides, "ternary_threshold",
-                     recipe->ternary_threshold);
+                     recipe->ternary_threshold, "head_sketch", recipe->head_sketch);
 }
 
 qf_tensor qq_describe(qq_type type, size_t rows, size_t cols) {

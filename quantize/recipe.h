@@ -32,6 +32,7 @@ typedef struct {
     qq_override *overrides; /* the last match wins */
     size_t override_count;
     double ternary_threshold; /* as a share of the mean magnitude */
+    bool head_sketch;
 } qq_recipe;
 
 qq_recipe qq_default_recipe(void);

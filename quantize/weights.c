@@ -7,7 +7,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <zlib.h>
 
 #define F16_MIN_NORMAL 0x1p-14F
 
@@ -146,7 +145,7 @@ uint32_t qq_weights_file_crc(const qq_plan *plan, const qq_outcome *outcomes, si
         for (qf_part part = 0; part < QF_PART_COUNT; part++) {
             size_t bytes = qf_part_bytes(&item->target, part);
             if (!bytes || plan->part_file[part] != file) continue;
-            crc = (uint32_t)crc32_z(crc, padding, item->offsets[part] - end);
+            crc = qf_crc32_extend(crc, padding, item->offsets[part] - end);
             crc = qf_crc32_join(crc, outcomes[i].part_crc[part], bytes);
             end = item->offsets[part] + bytes;
         }

@@ -1,9 +1,14 @@
 #include "runner/generate.h"
 
+#include "pack/vectorize.h"
+#include "runner/draft.h"
 #include "runner/stop_filter.h"
 
 #include <math.h>
 #include <stdlib.h>
+
+enum { MOST_GUESSES = 7 };
+_Static_assert((int)MOST_GUESSES < QR_MOST_STEP_TOKENS, "guessing must not change the logits");
 
 typedef struct {
     qr_session *session;
@@ -14,7 +19,9 @@ typedef struct {
     bool ended;
 
     size_t vocab;
-    float *logits;
+    float *rows, *logits;          /* [1 + MOST_GUESSES][vocab], and the row that is for the next token */
+    int32_t fed[1 + MOST_GUESSES]; /* in the last step: the sequence's last token, then guesses */
+    size_t fed_count, rows_used;
     qr_tokens padding; /* ids that have a row in the model but no token */
     qr_sampler *sampler;
     qr_decoder *decoder;
@@ -37,10 +44,10 @@ static bool prepare(generation *g, const qr_tokenizer *tokenizer, qf_error *err)
     qr_sampling sampling = g->config->sampling;
     if (!g->config->do_sample) sampling.temperature = 0;
     g->vocab = qr_model_config(qr_session_model(g->session))->vocab;
-    g->logits = qf_alloc(g->vocab, sizeof *g->logits, err);
+    g->rows = qf_alloc(g->vocab * (g->config->speculate ? QF_COUNT(g->fed) : 1), sizeof *g->rows, err);
     g->sampler = qr_sampler_new(g->vocab, &sampling, err);
     g->decoder = qr_decoder_new(tokenizer, err);
-    if (!g->logits || !g->sampler || !g->decoder) return false;
+    if (!g->rows || !g->sampler || !g->decoder) return false;
     for (int32_t id = 0; (size_t)id < g->vocab; id++)
         if (!qr_tokenizer_has(tokenizer, id) && !qr_tokens_push(&g->padding, id, err)) return false;
     /* SentencePiece-style decoders drop the space that starts a text, and a continuation isn't a start. */
@@ -50,7 +57,7 @@ static bool prepare(generation *g, const qr_tokenizer *tokenizer, qf_error *err)
 }
 
 static void release(generation *g) {
-    free(g->logits);
+    free(g->rows);
     free(g->padding.ids);
     qr_sampler_free(g->sampler);
     qr_decoder_free(g->decoder);
@@ -63,18 +70,43 @@ static void end(generation *g, qr_stop_reason reason) {
 }
 
 /* Feeds what the session lacks, or the last token again if it lacks nothing. */
-static bool predict(generation *g, qf_error *err) {
+static bool prefill(generation *g, qf_error *err) {
     const qr_tokens *sequence = g->sequence;
-    if (qr_session_length(g->session) >= sequence->count) qr_session_rewind(g->session, sequence->count - 1);
+    qr_session_rewind(g->session, sequence->count - 1);
     size_t held = qr_session_length(g->session), count = sequence->count - held;
     double started = qr_now();
-    if (!qr_session_feed(g->session, sequence->ids + held, count, g->logits, 1, err)) return false;
-    if (g->outcome->new_tokens > 0) {
-        g->outcome->decode_steps++;
-    } else {
-        g->outcome->prefill_tokens = count;
-        g->outcome->prefill_seconds = qr_now() - started;
-    }
+    g->logits = g->rows;
+    if (!qr_session_feed(g->session, sequence->ids + held, count, g->rows, 1, err)) return false;
+    g->outcome->prefill_tokens = count;
+    g->outcome->prefill_seconds = qr_now() - started;
+    return true;
+}
+
+static bool feed_with_guesses(generation *g, qf_error *err) {
+    const qr_tokens *sequence = g->sequence;
+    size_t room = qf_min(qr_session_context(g->session) - sequence->count,
+                         g->config->max_new_tokens - g->outcome->new_tokens);
+    size_t guesses = g->config->speculate ? qr_draft(sequence->ids, sequence->count, g->fed + 1,
+                                                     qf_min(MOST_GUESSES, room - 1))
+                                          : 0;
+    g->fed[0] = sequence->ids[sequence->count - 1];
+    g->fed_count = 1 + guesses;
+    g->rows_used = 0;
+    g->outcome->guessed += guesses;
+    qr_session_rewind(g->session, sequence->count - 1);
+    return qr_session_feed(g->session, g->fed, g->fed_count, g->rows, g->fed_count, err);
+}
+
+/* Tokens are chosen as if nothing had been guessed. A right guess only means that the next logits are there.
+ */
+static bool predict(generation *g, qf_error *err) {
+    if (g->outcome->new_tokens == 0) return prefill(g, err);
+    bool was_guessed =
+        g->rows_used < g->fed_count && g->fed[g->rows_used] == g->sequence->ids[g->sequence->count - 1];
+    if (!was_guessed && !feed_with_guesses(g, err)) return false;
+    g->logits = g->rows + g->rows_used++ * g->vocab;
+    g->outcome->guessed_right += was_guessed;
+    g->outcome->decode_steps++;
     return true;
 }
 
@@ -154,6 +186,7 @@ bool qr_generate(qr_session *session, const qr_tokenizer *tokenizer, const qr_ge
         .filter = {.stops = config->stop_strings, .stop_count = config->stop_string_count},
     };
     bool ok = prepare(&g, tokenizer, err) && run(&g, err);
+    qr_session_rewind(session, sequence->count - (outcome->new_tokens > 0)); /* forgets wrong guesses */
     release(&g);
     return ok;
 }

@@ -21,6 +21,7 @@ typedef struct {
     qr_stop_reason reason;
     size_t new_tokens;                   /* a stop token counts */
     size_t prefill_tokens, decode_steps; /* the first new token comes from the prefill, not from a step */
+    size_t guessed, guessed_right;       /* tokens, when speculating */
     double prefill_seconds, decode_seconds;
 } qr_outcome;
 

@@ -14,6 +14,7 @@ typedef struct {
     bool do_sample; /* when false, the likeliest token is taken whatever the temperature */
     size_t max_new_tokens;
     size_t min_new_tokens; /* no stop token is chosen before this many */
+    bool speculate;        /* check guesses from the context in batches; the tokens are the same */
     int32_t bos;           /* -1 if the model has none */
     int32_t stop_tokens[QR_MAX_STOP_TOKENS];
     size_t stop_token_count;

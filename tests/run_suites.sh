@@ -1,12 +1,13 @@
 #!/bin/sh
 # Usage: run_suites.sh SUITE...
 # Runs Check programs side by side, shows what each printed, and ends with the totals.
+# EMULATOR is a command to run them under.
 set -eu
 
 # A suite's output goes to SUITE.log, so that it isn't mixed with another's.
 # shellcheck disable=SC2016 # the inner shell expands these
 printf '%s\n' "$@" | xargs -P "$(nproc)" -I {} sh -c '
-    "$1" >"$1.log" 2>&1 || echo "$1: FAILED with exit status $?" >>"$1.log"
+    ${EMULATOR:-} "$1" >"$1.log" 2>&1 || echo "$1: FAILED with exit status $?" >>"$1.log"
     cat "$1.log"' sh {}
 
 # A suite that failed without counting a failure, say by crashing, counts as one.

@@ -29,5 +29,7 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe) {
         {"ternary-threshold", 0, CLI_NUMBER, &recipe->ternary_threshold, "F",
          "ternary weights up to F times the mean magnitude become 0 (default 0.5)",
          .max = MAX_TERNARY_THRESHOLD},
+        {"head-sketch", 0, CLI_FLAG, &recipe->head_sketch,
+         .help = "also store a 4-bit copy of the head, for qrun --two-stage-head"},
     }};
 }

@@ -6,7 +6,7 @@
 #include "runner/cli/options.h"
 
 typedef struct {
-    cli_option rows[6];
+    cli_option rows[7];
 } cli_recipe_table;
 
 cli_recipe_table cli_recipe_options(qq_recipe *recipe);

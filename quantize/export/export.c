@@ -4,7 +4,6 @@
 #include "formats/bitnet.h"
 
 #include <stdio.h>
-#include <zlib.h>
 
 static const qq_export_format *const formats[] = {&qq_plain_planes_format};
 
@@ -51,13 +50,13 @@ static bool open_model(qq_source *source, const char *path, qf_error *err) {
 
 static uint32_t checksum_in_pieces(const qf_mapping *file) {
     enum { PIECE = 8 << 20 };
-    uLong crc = 0;
+    uint32_t crc = 0;
     for (size_t at = 0; at < file->size; at += PIECE) {
         size_t size = qf_min(PIECE, file->size - at);
-        crc = crc32_z(crc, file->data + at, size);
+        crc = qf_crc32_extend(crc, file->data + at, size);
         qf_release_pages(file->data + at, size);
     }
-    return (uint32_t)crc;
+    return crc;
 }
 
 /* An export has no checksums, so damage that went into it could never be found again. */

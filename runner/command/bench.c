@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, WARM_UP_TOKENS = 16, PASSES = 9 };
+enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, WARM_UP_TOKENS = 16, PASSES = 16 };
 
 typedef struct {
     size_t prompt_tokens, new_tokens; /* SIZE_MAX for the defaults */
@@ -68,23 +68,17 @@ static bool warm_up(bench_job *job, qf_error *err) {
     return feed(job, job->depth, &untimed, err);
 }
 
-static int ascending(const void *a, const void *b) {
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 /* Reading passes alternate with stretches of decoding, so that both meet the same load on the machine. */
 static bool time_decoding(bench_job *job, qf_error *err) {
     qr_session *session = job->engine.session;
     qr_session_rewind(session, job->depth);
-    double rates[PASSES];
+    double seconds_per_byte = 0;
     for (size_t pass = 0, done = 0; pass < PASSES; pass++) {
-        rates[pass] = qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
+        seconds_per_byte += 1 / qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
         for (; done < job->new_tokens * (pass + 1) / PASSES; done++)
             if (!feed(job, 1, &job->decode_seconds, err)) return false;
     }
-    qsort(rates, PASSES, sizeof *rates, ascending);
-    job->read_rate = rates[PASSES / 2];
+    job->read_rate = PASSES / seconds_per_byte;
     return true;
 }
 
@@ -101,7 +95,7 @@ static size_t cache_bytes_read(const bench_job *job) {
 
 static int print_result(const bench_job *job) {
     const engine *e = &job->engine;
-    size_t bytes = qr_model_bytes_per_token(e->model) + cache_bytes_read(job);
+    size_t bytes = qr_session_weight_bytes_per_token(e->session) + cache_bytes_read(job);
     double prefill = token_rate(job->prompt_tokens, job->prefill_seconds);
     double decode = token_rate(job->new_tokens, job->decode_seconds);
     double decode_gb = decode * (double)bytes / 1e9, read_gb = job->read_rate / 1e9;
@@ -134,6 +128,7 @@ static int run(const cli_command *command, int argc, char **argv) {
          .max = INT32_MAX},
         {"depth", 0, CLI_SIZE, &job.depth, "N", "tokens in the cache before either (default: 0)",
          .max = INT32_MAX},
+        engine_two_stage_option(&job.engine),
         {"json", 0, CLI_FLAG, &job.json, .help = "print the result as JSON"},
         {0},
     };

@@ -26,6 +26,9 @@ typedef struct {
 engine_table engine_options(engine *e);
 cli_option engine_verify_option(engine *e);
 
+/* Not for commands that score: they always use the whole head. */
+cli_option engine_two_stage_option(engine *e);
+
 /* If --verify was given, checks the files of the model that the first operand names. */
 bool engine_verify(engine *e, const cli_common *common, qf_error *err);
 

@@ -11,6 +11,11 @@ cli_option engine_verify_option(engine *e) {
     return (cli_option){"verify", 0, CLI_FLAG, &e->verify, .help = "check every file's checksum first"};
 }
 
+cli_option engine_two_stage_option(engine *e) {
+    return (cli_option){"two-stage-head", 0, CLI_FLAG, &e->options.two_stage_head,
+                        .help = "rank tokens by the head's sketch, and score only the best exactly"};
+}
+
 engine_table engine_options(engine *e) {
     engine_table table = {{engine_verify_option(e)}};
     cli_run_table running = cli_run_options(&e->options);

@@ -68,13 +68,14 @@ static int print_json_stats(const generate_job *job) {
     const qr_outcome *outcome = &job->outcome;
     size_t prompt_tokens = job->sequence.count - outcome->new_tokens;
     json_t *stats = json_pack(
-        "{sI sI so so so ss sI ss sI}", "prompt_tokens", (json_int_t)prompt_tokens, "new_tokens",
+        "{sI sI so so so ss sI ss sI sI sI}", "prompt_tokens", (json_int_t)prompt_tokens, "new_tokens",
         (json_int_t)outcome->new_tokens, "token_ids",
         id_array(job->sequence.ids + prompt_tokens, outcome->new_tokens), "prefill_tokens_per_s",
         json_figure(token_rate(outcome->prefill_tokens, outcome->prefill_seconds)), "decode_tokens_per_s",
         json_figure(token_rate(outcome->decode_steps, outcome->decode_seconds)), "stop_reason",
         qr_stop_reason_name(outcome->reason), "seed", (json_int_t)job->config.sampling.seed, "isa",
-        qr_session_isa(job->engine.session), "threads", (json_int_t)engine_threads(&job->engine));
+        qr_session_isa(job->engine.session), "threads", (json_int_t)engine_threads(&job->engine),
+        "guessed_tokens", (json_int_t)outcome->guessed, "right_guesses", (json_int_t)outcome->guessed_right);
     return cli_print_json(stderr, stats);
 }
 
@@ -112,6 +113,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     const cli_option own[] = {
         {"max-seq-len", 0, CLI_SIZE, &job.max_seq_len, "N",
          "most tokens, prompt included (default: the model's context)", .min = 1},
+        engine_two_stage_option(&job.engine),
         {"json-stats", 0, CLI_FLAG, &job.json_stats, .help = "print statistics as JSON, on standard error"},
         {0},
     };

@@ -40,6 +40,8 @@ generation_table generation_options(generation_flags *flags) {
          "above 1, discourage tokens that have appeared", .min = QR_MIN_PENALTY, .max = QR_MAX_PENALTY},
         {"no-repeat-ngram-size", 0, CLI_SIZE, &flags->no_repeat_ngram, "N", "never repeat a run of N tokens",
          .max = max_count},
+        {"speculate", 0, CLI_FLAG, &flags->speculate,
+         .help = "guess tokens from the context and check several a step; the text is the same"},
     }};
 }
 
@@ -86,6 +88,7 @@ void generation_apply(const generation_flags *flags, qr_generation_config *confi
     override_size(&config->min_new_tokens, flags->min_new_tokens);
     if (config->max_new_tokens < config->min_new_tokens) config->max_new_tokens = config->min_new_tokens;
     override_size(&config->max_new_tokens, flags->max_new_tokens);
+    config->speculate = flags->speculate;
     config->stop_strings = flags->stops.items;
     config->stop_string_count = flags->stops.count;
 }

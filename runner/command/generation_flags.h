@@ -9,11 +9,12 @@
 typedef struct {
     size_t max_new_tokens, min_new_tokens, top_k, no_repeat_ngram, seed;
     double temperature, top_p, min_p, repetition_penalty;
+    bool speculate;
     cli_list stops;
 } generation_flags;
 
 typedef struct {
-    cli_option rows[11];
+    cli_option rows[12];
 } generation_table;
 
 /* Marks every flag absent, and returns the table that sets them. */

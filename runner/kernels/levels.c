@@ -25,7 +25,17 @@ static bool has_avx512(void) {
 }
 
 static bool has_vnni(void) {
+#ifdef QR_EMULATE_VNNI
+    return has_avx512();
+#else
     return has_avx512() && __builtin_cpu_supports("avx512vnni");
+#endif
+}
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+
+static bool has_dot_product(void) {
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP;
 }
 #endif
 
@@ -35,6 +45,8 @@ const qr_level qr_levels[] = {
     {"avx2", has_avx2, &qr_kernels_avx2, qr_read_memory_avx2},
     {"avx512", has_avx512, &qr_kernels_avx512, qr_read_memory_avx512},
     {"avx512-vnni", has_vnni, &qr_kernels_vnni, qr_read_memory_vnni},
+#elif defined(__aarch64__)
+    {"neon", has_dot_product, &qr_kernels_neon, qr_read_memory_neon},
 #endif
 };
 const size_t qr_level_count = QF_COUNT(qr_levels);

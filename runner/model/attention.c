@@ -1,5 +1,7 @@
 #include "runner/model/attention.h"
 
+#include "pack/transform.h"
+
 #include <float.h>
 #include <math.h>
 #include <string.h>
@@ -12,10 +14,11 @@ enum { LEAST_SPLIT = 256 };
 typedef struct {
     qr_session *session;
     const qr_layer_pass *pass;
-    size_t sharing;  /* query heads for each KV head */
-    size_t queries;  /* for each KV head */
-    size_t bundles;  /* likewise */
-    size_t earliest; /* the first position that any query sees, rounded down to a page */
+    size_t first, end; /* the tokens whose queries these are */
+    size_t sharing;    /* query heads for each KV head */
+    size_t queries;    /* for each KV head */
+    size_t bundles;    /* likewise */
+    size_t earliest;   /* the first position that any query sees, rounded down to a page */
     size_t splits, split_length;
 } job;
 
@@ -52,6 +55,13 @@ static void position_head(const job *j, float *head, size_t token, qf_role norm)
         s->kernels->rotate(head, s->turns + token * dim, s->turns + token * dim + dim / 2, dim / 2);
 }
 
+/* An integer cache holds rotated vectors, in which no channel is an outlier. Queries turn with the keys,
+ * and the same turn undoes it on a mix of values. */
+static void turn_for_cache(const qr_session *s, float *head) {
+    size_t dim = s->config->head_dim;
+    if (qr_kv_is_integer(s->options.kv)) qf_rotate(head, dim, qf_min(dim & -dim, QF_MAX_ROTATION));
+}
+
 static void cache_page(void *context, size_t task, size_t worker) {
     (void)worker;
     const job *j = context;
@@ -65,8 +75,11 @@ static void cache_page(void *context, size_t task, size_t worker) {
             size_t token = position - s->length;
             float *key = head_of(s, token, c->heads + head);
             position_head(j, key, token, QF_ROLE_K_NORM);
+            turn_for_cache(s, key);
             qr_kv_store(&cache, QR_KEYS, position, key);
-            qr_kv_store(&cache, QR_VALUES, position, head_of(s, token, c->heads + c->kv_heads + head));
+            float *value = head_of(s, token, c->heads + c->kv_heads + head);
+            turn_for_cache(s, value);
+            qr_kv_store(&cache, QR_VALUES, position, value);
         }
     }
 }
@@ -104,10 +117,11 @@ static void finish_bundle(const job *j, bundle b, const qr_attended *results) {
         s->kernels->exponentiate(weights, peak, j->splits);
         for (size_t i = 0; i < j->splits; i++) total += weights[i] * splits[i]->total[row];
         size_t query = b.first_query + row, head = b.kv_head * j->sharing + query % j->sharing;
-        float *out =
-            memset(s->mixed + (query / j->sharing * s->config->heads + head) * dim, 0, dim * sizeof(float));
+        size_t token = j->first - j->pass->first_needed + query / j->sharing;
+        float *out = memset(s->mixed + (token * s->config->heads + head) * dim, 0, dim * sizeof(float));
         for (size_t i = 0; i < j->splits; i++)
             s->kernels->add_scaled(out, splits[i]->mix + row * qr_kv_width(dim), weights[i] / total, dim);
+        turn_for_cache(s, out);
     }
 }
 
@@ -121,10 +135,11 @@ static void attend_bundle(void *context, size_t task, size_t worker_index) {
     qr_attention attention = {.cache = cache_of(j, b.kv_head), .rows = b.rows, .queries = worker->queries};
     memset(worker->queries, 0, QR_ATTENTION_ROWS * width * sizeof(float));
     for (size_t row = 0; row < b.rows; row++) {
-        size_t query = b.first_query + row, token = j->pass->first_needed + query / j->sharing;
+        size_t query = b.first_query + row, token = j->first + query / j->sharing;
         float head[QF_MAX_HEAD_DIM];
         memcpy(head, head_of(s, token, b.kv_head * j->sharing + query % j->sharing), dim * sizeof(float));
         position_head(j, head, token, QF_ROLE_Q_NORM);
+        turn_for_cache(s, head);
         s->kernels->add_scaled(worker->queries + row * width, head, j->pass->traits->score_scale, dim);
         attention.first[row] = qf_max(start, first_visible(j, token));
         attention.end[row] = qf_min(start + j->split_length, s->length + token + 1);
@@ -141,12 +156,21 @@ static void join_splits(void *context, size_t index, size_t worker) {
 
 static void plan_splits(job *j) {
     const qr_session *s = j->session;
-    j->earliest = first_visible(j, j->pass->first_needed) / QR_KV_SIDE * QR_KV_SIDE;
-    size_t length = s->length + j->pass->tokens - j->earliest;
+    j->earliest = first_visible(j, j->first) / QR_KV_SIDE * QR_KV_SIDE;
+    size_t length = s->length + j->end - j->earliest;
     size_t most = qf_max(1, QR_SPLIT_TASKS / (j->bundles * s->config->kv_heads));
     j->split_length =
         qf_round_up(qf_ceil_div(length, qf_min(most, qf_ceil_div(length, LEAST_SPLIT))), QR_KV_SIDE);
     j->splits = qf_ceil_div(length, j->split_length);
+}
+
+static void attend_tokens(job *j) {
+    const qr_session *s = j->session;
+    j->queries = (j->end - j->first) * j->sharing;
+    j->bundles = qf_ceil_div(j->queries, QR_ATTENTION_ROWS);
+    plan_splits(j);
+    qr_pool_run(s->pool, s->config->kv_heads * j->bundles * j->splits, attend_bundle, j);
+    if (j->splits > 1) qr_pool_run(s->pool, s->config->kv_heads * j->bundles, join_splits, j);
 }
 
 void qr_attend(qr_session *session, const qr_layer_pass *pass) {
@@ -157,10 +181,10 @@ void qr_attend(qr_session *session, const qr_layer_pass *pass) {
     job j = {.session = session, .pass = pass, .sharing = c->heads / c->kv_heads};
     qr_pool_run(session->pool, qf_ceil_div(session->length % QR_KV_SIDE + pass->tokens, QR_KV_SIDE),
                 cache_page, &j);
-    j.queries = (pass->tokens - pass->first_needed) * j.sharing;
-    j.bundles = qf_ceil_div(j.queries, QR_ATTENTION_ROWS);
-    if (!j.bundles) return;
-    plan_splits(&j);
-    qr_pool_run(session->pool, c->kv_heads * j.bundles * j.splits, attend_bundle, &j);
-    if (j.splits > 1) qr_pool_run(session->pool, c->kv_heads * j.bundles, join_splits, &j);
+    /* A few tokens go one by one, each with the splits and so the rounding that it would have alone. */
+    size_t together = pass->tokens <= QR_MOST_STEP_TOKENS ? 1 : pass->tokens - pass->first_needed;
+    for (j.first = pass->first_needed; j.first < pass->tokens; j.first = j.end) {
+        j.end = j.first + together;
+        attend_tokens(&j);
+    }
 }

@@ -1,6 +1,7 @@
 /* The forward pass, for every family: it tests traits and roles, never names. */
 #include "pack/half.h"
 #include "runner/model/attention.h"
+#include "runner/model/head.h"
 #include "runner/model/project.h"
 
 #include <math.h>
@@ -46,13 +47,13 @@ static void run_attention(qr_session *s, const qr_layer_pass *pass, float *hidde
     const qf_module *m = pass->modules->role;
     const qf_module *first = m[QF_ROLE_QKV].weight ? &m[QF_ROLE_QKV] : &m[QF_ROLE_Q];
     qr_projection in = {
-        hidden,   pass->tokens, &m[QF_ROLE_ATTENTION_NORM], {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
-        QR_STORE, s->qkv};
+        hidden,   pass->tokens,    &m[QF_ROLE_ATTENTION_NORM], {first, &m[QF_ROLE_K], &m[QF_ROLE_V]},
+        QR_STORE, .output = s->qkv};
     if (!qr_project(s, &in)) return;
     qr_attend(s, pass);
     size_t tokens = pass->tokens - pass->first_needed;
     hidden += pass->first_needed * s->config->hidden;
-    qr_projection out = {s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, hidden};
+    qr_projection out = {s->mixed, tokens, &m[QF_ROLE_OUT_NORM], {&m[QF_ROLE_OUT]}, QR_ADD, .output = hidden};
     if (tokens) qr_project(s, &out);
 }
 
@@ -60,21 +61,19 @@ static void run_mlp(qr_session *s, const qr_layer_pass *pass, float *hidden) {
     const qf_module *m = pass->modules->role;
     size_t tokens = pass->tokens - pass->first_needed;
     hidden += pass->first_needed * s->config->hidden;
-    qr_projection in = {hidden,      tokens,  &m[QF_ROLE_MLP_NORM], {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]},
-                        QR_ACTIVATE, s->inner};
-    qr_projection out = {s->inner, tokens, &m[QF_ROLE_DOWN_NORM], {&m[QF_ROLE_DOWN]}, QR_ADD, hidden};
+    qr_projection in = {hidden,
+                        tokens,
+                        &m[QF_ROLE_MLP_NORM],
+                        {&m[QF_ROLE_GATE], &m[QF_ROLE_UP]},
+                        QR_ACTIVATE,
+                        .output = s->inner};
+    qr_projection out = {s->inner,           tokens, &m[QF_ROLE_DOWN_NORM],
+                         {&m[QF_ROLE_DOWN]}, QR_ADD, .output = hidden};
     if (tokens && qr_project(s, &in)) qr_project(s, &out);
 }
 
 static void run_block(qr_session *s, qr_block block, const qr_layer_pass *pass, float *hidden) {
     (block == QR_MLP_BLOCK ? run_mlp : run_attention)(s, pass, hidden);
-}
-
-static void run_head(qr_session *s, const qf_modules *shared, const float *hidden, size_t tokens,
-                     float *logits) {
-    const qf_module *m = shared->role;
-    qr_project(
-        s, &(qr_projection){hidden, tokens, &m[QF_ROLE_FINAL_NORM], {&m[QF_ROLE_HEAD]}, QR_STORE, logits});
 }
 
 static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {
@@ -87,7 +86,7 @@ static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *l
         qr_layer_pass pass = {&model->layers[i], &c->layer[i], i, tokens, first_needed};
         for (qr_block block = 0; block < QR_BLOCK_COUNT; block++) run_block(s, block, &pass, s->hidden);
     }
-    if (scored) run_head(s, &model->shared, s->hidden + (tokens - scored) * c->hidden, scored, logits);
+    if (scored) qr_apply_head(s, &model->shared, s->hidden + (tokens - scored) * c->hidden, scored, logits);
     s->length += tokens;
 }
 
@@ -121,8 +120,8 @@ void qr_run_head(qr_session *session, const qf_modules *shared, const float *hid
     const qf_config *c = session->config;
     session->observer = observer;
     for (session->length = 0; session->length < count; session->length += session->batch)
-        run_head(session, shared, hidden + session->length * c->hidden,
-                 qf_min(session->batch, count - session->length), logits + session->length * c->vocab);
+        qr_apply_head(session, shared, hidden + session->length * c->hidden,
+                      qf_min(session->batch, count - session->length), logits + session->length * c->vocab);
     session->length = 0;
     session->observer = NULL;
 }

@@ -14,8 +14,11 @@ qr_model *qr_model_open(const char *path, qf_error *err) {
     if (!model) return NULL;
     if (qf_store_open(&model->store, path, err) &&
         qf_model_bind(&model->bound, &model->store, err) == QF_BOUND &&
-        qf_bitnet_read_scales(&model->bound, err))
+        qf_bitnet_read_scales(&model->bound, err)) {
+        for (size_t i = 0; i < model->store.file_count; i++)
+            qf_prefer_huge_pages(&model->store.files[i].mapping);
         return model;
+    }
     qr_model_close(model);
     return NULL;
 }
@@ -44,7 +47,9 @@ static size_t bytes_read(const qf_modules *modules) {
     for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
         const qf_module *module = &modules->role[role];
         if (!module->weight || role == QF_ROLE_EMBEDDING || role == QF_ROLE_POSITIONS) continue;
-        bytes += qf_tensor_bytes(&module->tensor) + (module->bias ? module->bias->bytes : 0);
+        qf_tensor weights = module->tensor;
+        weights.has_sketch = false;
+        bytes += qf_tensor_bytes(&weights) + (module->bias ? module->bias->bytes : 0);
     }
     return bytes;
 }

@@ -3,7 +3,7 @@
 #include "formats/bitnet.h"
 #include "pack/transform.h"
 
-enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4 };
+enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4, TASKS_A_THREAD = 4 };
 
 typedef struct {
     const qf_module *module;
@@ -60,13 +60,17 @@ static void add_operand(job *j, const qf_module *module) {
     }
 }
 
-/* Decoding wants tasks of a similar size in bytes; a batch wants whole panels. */
+/* Decoding wants tasks of a similar size in bytes, and some for every thread. A batch wants whole panels. */
+static size_t choose_task_rows(const job *j) {
+    if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
+    const qf_tensor *first = &j->operands[0].weights;
+    size_t in_budget = (size_t)TASK_BYTES * 8 / (first->cols * first->encoding->bits);
+    size_t in_share = first->rows / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
+    return qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(qf_min(in_budget, in_share), 1), QF_TILE_ROWS));
+}
+
 static void plan_tasks(job *j) {
-    const qf_tensor *first = &j->operands[0].module->tensor;
-    size_t rows_in_budget = (size_t)TASK_BYTES * 8 / (first->cols * first->encoding->bits);
-    j->task_rows = j->projection->tokens > FEW_TOKENS
-                       ? QR_BATCH_TASK_ROWS
-                       : qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(rows_in_budget, 1), QF_TILE_ROWS));
+    j->task_rows = choose_task_rows(j);
     for (size_t i = 0; i < (j->projection->finish == QR_STORE ? j->operand_count : 1); i++) {
         operand *o = &j->operands[i];
         o->first_task = j->task_count;
@@ -74,6 +78,9 @@ static void plan_tasks(job *j) {
         j->task_count += qf_ceil_div(o->module->tensor.rows, j->task_rows);
         j->width += o->module->tensor.rows;
     }
+    if (!j->projection->tiles) return;
+    j->task_rows = QF_TILE_ROWS;
+    j->task_count = j->projection->tile_count;
 }
 
 /* Rows `first` to `end` - 1 of a thin f16 matrix times x[tokens][its columns]. */
@@ -160,7 +167,7 @@ static void store_rows(void *context, size_t task, size_t worker) {
     const job *j = context;
     const operand *o = &j->operands[j->operand_count - 1];
     while (task < o->first_task) o--;
-    size_t first = (task - o->first_task) * j->task_rows;
+    size_t first = (j->projection->tiles ? j->projection->tiles[task] : task - o->first_task) * j->task_rows;
     multiply(j, o, first, j->projection->output + o->first_output + first, j->width,
              &j->session->workers[worker]);
 }

@@ -17,7 +17,9 @@ typedef struct {
     const qf_module *norm;        /* skipped if NULL or absent from the model */
     const qf_module *matrices[3]; /* likewise */
     qr_finish finish;
-    float *output; /* [tokens][width of the result] */
+    float *output;         /* [tokens][width of the result] */
+    const uint32_t *tiles; /* if not NULL, only these tiles of rows of one matrix are computed */
+    size_t tile_count;
 } qr_projection;
 
 /* False, with nothing done, if the session's observer says to stop. */

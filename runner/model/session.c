@@ -2,6 +2,7 @@
 #include "runner/model/session.h"
 
 #include "formats/rope.h"
+#include "pack/sketch.h"
 #include "runner/model/state.h"
 
 #include <errno.h>
@@ -54,6 +55,8 @@ static void lay_out(qr_session *s, arena *a) {
         s->own_inputs[i] = take(a, s->batch * widest, sizeof(float));
         s->addend_inputs[i] = take(a, s->batch * widest, sizeof(float));
     }
+    s->tile_keys = take(a, qf_ceil_div(c->vocab, QF_TILE_ROWS), sizeof *s->tile_keys);
+    s->shortlist = take(a, qf_ceil_div(c->vocab, QF_TILE_ROWS), sizeof *s->shortlist);
     s->splits = take(a, QR_SPLIT_TASKS, qr_attended_bytes(c));
     s->cache = take(a, c->layers * c->kv_heads, qr_cache_head_bytes(s));
 }
@@ -80,6 +83,9 @@ static bool set_up(qr_session *s, qf_error *err) {
     if (s->options.context > c->context)
         return qf_fail(err, "a context of %zu tokens is more than the model's %zu", s->options.context,
                        c->context);
+    if (s->options.two_stage_head && !qr_model_weights(s->model)->shared.role[QF_ROLE_HEAD].tensor.has_sketch)
+        return qf_fail(
+            err, "the two-stage head needs a sketch, and this model has none; convert it with --head-sketch");
     s->batch = qf_min(s->options.context, QR_MAX_BATCH);
     s->level = qr_find_level(s->options.isa, err);
     if (!s->level) return false;
@@ -125,6 +131,17 @@ const qr_model *qr_session_model(const qr_session *session) {
 
 const char *qr_session_isa(const qr_session *session) {
     return session->level->name;
+}
+
+size_t qr_session_weight_bytes_per_token(const qr_session *session) {
+    size_t bytes = qr_model_bytes_per_token(session->model);
+    if (!session->options.two_stage_head) return bytes;
+    qf_tensor head = qr_model_weights(session->model)->shared.role[QF_ROLE_HEAD].tensor,
+              sketch = qf_sketch(&head);
+    head.has_sketch = false;
+    bytes += qf_tensor_bytes(&sketch) - qf_tensor_bytes(&head);
+    head.rows = qf_min(head.rows, (size_t)QR_SHORTLIST_TILES * QF_TILE_ROWS);
+    return bytes + qf_tensor_bytes(&head);
 }
 
 size_t qr_session_cache_bytes_per_token(const qr_session *session) {

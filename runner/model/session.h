@@ -6,6 +6,12 @@
 #include "runner/model/model.h"
 #include "runner/pool.h"
 
+enum {
+    QR_MOST_STEP_TOKENS =
+        12, /* feeding up to this many at once gives, bit for bit, what one at a time does */
+    QR_SHORTLIST_TILES = 128, /* of the vocabulary, that the two-stage head scores exactly */
+};
+
 /* All zeros is the fast path, on all cores, with the model's whole context. The exact path is
  * exact_activations with QR_KV_F32. */
 typedef struct {
@@ -14,6 +20,7 @@ typedef struct {
     const char *isa; /* see qr_find_level; NULL for the best */
     qr_kv_type kv;
     bool exact_activations; /* never round activations to int8 */
+    bool two_stage_head;    /* logits outside the shortlist are estimates; the head must have a sketch */
 } qr_options;
 
 typedef struct qr_session qr_session;
@@ -35,6 +42,9 @@ size_t qr_session_length(const qr_session *session);
 size_t qr_session_context(const qr_session *session);
 const qr_model *qr_session_model(const qr_session *session);
 const char *qr_session_isa(const qr_session *session);
+
+/* As qr_model_bytes_per_token, but for this session's head. */
+size_t qr_session_weight_bytes_per_token(const qr_session *session);
 
 /* The bytes that each token adds to the cache. */
 size_t qr_session_cache_bytes_per_token(const qr_session *session);

@@ -46,6 +46,8 @@ struct qr_session {
     float *own_inputs[3];    /* [batch][widest input], one for each matrix of a projection */
     float *addend_inputs[3]; /* likewise */
     void *rounded[3];        /* one for each matrix of a projection */
+    int32_t *tile_keys;      /* [tiles of the head]: how each ranks in the sketch */
+    uint32_t *shortlist;     /* likewise, at most */
     uint8_t *splits;         /* QR_SPLIT_TASKS results of attention */
     uint8_t *cache;          /* [slot][kv head][page] */
 };

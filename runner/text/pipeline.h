@@ -2,6 +2,7 @@
 #ifndef RUNNER_TEXT_PIPELINE_H
 #define RUNNER_TEXT_PIPELINE_H
 
+#include "formats/file.h"
 #include "runner/text/added.h"
 #include "runner/text/bpe.h"
 #include "runner/text/decoding.h"
@@ -9,7 +10,8 @@
 #include "runner/text/pretokenizer.h"
 
 struct qr_tokenizer {
-    void *tables;        /* the block that model.vocabulary views */
+    void *tables;        /* the block that model.vocabulary views, if it was built */
+    qf_mapping saved;    /* or else the file that holds it */
     json_t *description; /* tokenizer.json without its vocab and merges; the stages borrow its strings */
     qr_added_tokens added;
     qr_normalizer normalizer;

@@ -1,6 +1,8 @@
 /* Opening a tokenizer, and questions about its tokens. */
 #include "runner/text/pipeline.h"
 
+#include "runner/text/saved_tables.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +23,7 @@ static bool build_tables(qr_tokenizer *tokenizer, qf_error *err) {
     if (!tokenizer->tables) return qf_fail_in(err, "model");
     tokenizer->model.vocabulary = qr_vocabulary_view(tokenizer->tables);
     json_object_del(model, "vocab");
-    json_object_del(model, "merges");
+    json_array_clear(json_object_get(model, "merges")); /* the key shows that the model is BPE */
     return true;
 }
 
@@ -36,9 +38,11 @@ static bool check_template_ids(const qr_tokenizer *tokenizer, qf_error *err) {
 
 static bool load(qr_tokenizer *tokenizer, const char *directory, qf_error *err) {
     static const char name[] = "tokenizer.json";
-    tokenizer->description = qf_json_load(directory, name, QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, err);
+    bool has_tables = qr_load_saved_tables(tokenizer, directory);
+    if (!has_tables)
+        tokenizer->description = qf_json_load(directory, name, QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, err);
     if (!tokenizer->description) return false;
-    bool ok = read_stages(tokenizer, err) && build_tables(tokenizer, err) &&
+    bool ok = read_stages(tokenizer, err) && (has_tables || build_tables(tokenizer, err)) &&
               qr_added_read(&tokenizer->added, tokenizer->description, &tokenizer->model.vocabulary,
                             &tokenizer->normalizer, err) &&
               check_template_ids(tokenizer, err);
@@ -59,6 +63,7 @@ void qr_tokenizer_close(qr_tokenizer *tokenizer) {
     qr_pretokenizer_free(&tokenizer->pretokenizer);
     json_decref(tokenizer->description);
     free(tokenizer->tables);
+    qf_unmap_file(&tokenizer->saved);
     free(tokenizer);
 }
 

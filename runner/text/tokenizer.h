@@ -21,6 +21,10 @@ bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err);
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err);
 void qr_tokenizer_close(qr_tokenizer *tokenizer);
 
+/* The bytes of a tokenizer.tables for the directory that it was opened from. Release them with free. */
+void *qr_tokenizer_save_tables(const qr_tokenizer *tokenizer, const char *directory, size_t *size,
+                               qf_error *err);
+
 /* One more than the largest id. */
 size_t qr_tokenizer_size(const qr_tokenizer *tokenizer);
 

@@ -1,6 +1,8 @@
 /* Looking things up in a vocabulary block. The hash functions are part of the block's format. */
 #include "runner/text/vocabulary.h"
 
+#include "runner/text/component.h"
+
 #include <string.h>
 
 size_t qr_vocabulary_bytes(const qr_vocabulary_header *header) {
@@ -15,6 +17,44 @@ qr_vocabulary qr_vocabulary_view(const void *block) {
     view.starts = (const uint32_t *)(view.ids + header->id_slots);
     view.text = (const char *)(view.starts + header->id_count + 1);
     return view;
+}
+
+static bool is_power_of_two(uint32_t number) {
+    return number && !(number & (number - 1));
+}
+
+static bool spellings_are_sound(const qr_vocabulary *v) {
+    for (uint32_t id = 0; id < v->header.id_count; id++) {
+        uint32_t start = v->starts[id], end = v->starts[id + 1];
+        if (end < start || end > v->header.text_bytes || end - start > QR_MAX_STRING_BYTES + 1 ||
+            (end > start && v->text[end - 1]))
+            return false;
+    }
+    return true;
+}
+
+static bool slots_are_sound(const qr_vocabulary *v) {
+    int32_t id_count = (int32_t)v->header.id_count;
+    bool free_id = false, free_merge = false, stray = false;
+    for (size_t slot = 0; slot < v->header.id_slots; slot++) {
+        free_id |= v->ids[slot] < 0;
+        stray |= (v->ids[slot] < -1) | (v->ids[slot] >= id_count);
+    }
+    for (const qr_merge *merge = v->merges; merge < v->merges + v->header.merge_slots; merge++) {
+        free_merge |= merge->left < 0;
+        stray |= (merge->left >= 0) & ((uint32_t)merge->result >= (uint32_t)id_count);
+    }
+    return free_id && free_merge && !stray;
+}
+
+bool qr_vocabulary_is_sound(const void *block, size_t size) {
+    const qr_vocabulary_header *header = block;
+    if (size < sizeof *header || size < qr_vocabulary_bytes(header) || header->id_count > QR_MAX_IDS ||
+        header->token_count > header->id_count || !is_power_of_two(header->id_slots) ||
+        !is_power_of_two(header->merge_slots))
+        return false;
+    qr_vocabulary view = qr_vocabulary_view(block);
+    return spellings_are_sound(&view) && slots_are_sound(&view);
 }
 
 /* Fibonacci hashing, folded first so that the key's high half counts as much as its low half. */

@@ -43,6 +43,9 @@ void *qr_vocabulary_build(const json_t *model, qf_error *err);
 /* The size in bytes of the block that has this header. */
 size_t qr_vocabulary_bytes(const qr_vocabulary_header *header);
 
+/* Whether `size` bytes from a file start with a block in which no lookup can stray or fail to end. */
+bool qr_vocabulary_is_sound(const void *block, size_t size);
+
 /* The block must be aligned to 4 bytes, and is trusted. */
 qr_vocabulary qr_vocabulary_view(const void *block);
 

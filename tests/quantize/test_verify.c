@@ -94,16 +94,16 @@ static char *small_source(void) {
 }
 
 static const char *const every_file[] = {
-    "LICENSE",        "chat_template.jinja", "config.json",    "generation_config.json",
-    "manifest.json",  "report.json",         "tokenizer.json", "weights.codes",
-    "weights.floats", "weights.neg",         "weights.pos",    "weights.scales"};
+    "LICENSE",     "chat_template.jinja", "config.json",      "generation_config.json", "manifest.json",
+    "report.json", "tokenizer.json",      "tokenizer.tables", "weights.codes",          "weights.floats",
+    "weights.neg", "weights.pos",         "weights.scales",   "weights.sketch"};
 
 static void convert_to_every_file(void) {
     char *source = word_model("source", WORD_MODEL_VOCAB, true), *names = "";
     write_text(scratch_path("source/LICENSE"), "Free to use.\n");
     write_text(scratch_path("source/chat_template.jinja"), "{{ messages }}");
     write_text(scratch_path("source/generation_config.json"), "{\"max_new_tokens\": 2}");
-    CONVERT(source, "--set", "*.up_proj.weight=ternary");
+    CONVERT(source, "--set", "*.up_proj.weight=ternary", "--head-sketch");
     for (size_t i = 0; i < QF_COUNT(every_file); i++) names = format_text("%s%s ", names, every_file[i]);
     ck_assert_str_eq(list_directory(scratch_path("out")), names);
 }

@@ -56,6 +56,15 @@ START_TEST(fast_path_is_near_transformers) {
 }
 END_TEST
 
+/* An integer cache is rotated, which must not show. int4 is too coarse for models this narrow. */
+START_TEST(an_int8_cache_is_near_transformers) {
+    model_case c = {load_recording(models.gl_pathv[_i]), "auto"};
+    qr_options options = exact_options(c.isa);
+    options.kv = QR_KV_INT8;
+    assert_any_batch_gives(&c, c.r.directory, options, c.r.logits, INT8_TOLERANCE, "int8 cache");
+}
+END_TEST
+
 /* Feeds the recording's tokens up to `end`, and checks the logits of the last `scored`. */
 static void feed_until(qr_session *session, const model_case *c, size_t end, size_t scored) {
     qf_error err;
@@ -261,6 +270,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, there_are_models_and_levels);
     tcase_add_loop_test(tests, exact_path_matches_transformers, 0, case_count);
     tcase_add_loop_test(tests, fast_path_is_near_transformers, 0, case_count);
+    tcase_add_loop_test(tests, an_int8_cache_is_near_transformers, 0, model_count);
     tcase_add_loop_test(tests, rewinding_forgets_later_tokens, 0, case_count);
     tcase_add_test(tests, old_config_spelling_gives_the_same_logits);
     tcase_add_loop_test(tests, results_do_not_depend_on_threads, 0, model_count);

@@ -160,6 +160,71 @@ START_TEST(tables_are_deterministic_and_movable) {
 }
 END_TEST
 
+/* Writes a copy of a tokenizer with its tables to scratch_path("copy"), and returns their bytes. */
+static uint8_t *save_tables(const char *name, size_t *size) {
+    qf_error err;
+    char *directory = copy_directory(format_text("testdata/tokenizers/%s", name), "copy");
+    qr_tokenizer *tokenizer = open_directory(directory);
+    void *tables = qr_tokenizer_save_tables(tokenizer, directory, size, &err);
+    assert_ok(tables, err);
+    write_file(scratch_path("copy/tokenizer.tables"), tables, *size);
+    free(tables);
+    qr_tokenizer_close(tokenizer);
+    return (uint8_t *)read_file(scratch_path("copy/tokenizer.tables"), NULL);
+}
+
+static void replay_copy(const char *name, bool uses_tables) {
+    qr_tokenizer *tokenizer = open_directory(scratch_path("copy"));
+    ck_assert_int_eq(tokenizer->saved.data != NULL, uses_tables);
+    replay_and_close(tokenizer, name);
+}
+
+START_TEST(saved_tables_give_the_same_ids) {
+    size_t size;
+    save_tables(names[_i], &size);
+    replay_copy(names[_i], true);
+}
+END_TEST
+
+START_TEST(stale_or_damaged_tables_are_passed_over) {
+    size_t size, other_size;
+    uint8_t *tables = save_tables("gpt2-style", &size);
+    const char *path = scratch_path("copy/tokenizer.tables");
+    const size_t cuts[] = {0, 3, 16, size / 2};
+    for (size_t i = 0; i < QF_COUNT(cuts); i++) {
+        write_file(path, tables, cuts[i]);
+        replay_copy("gpt2-style", false);
+    }
+    tables[size / 2] ^= 1;
+    write_file(path, tables, size);
+    replay_copy("gpt2-style", false);
+    tables[size / 2] ^= 1;
+    write_file(path, tables, size);
+    const char *other = read_file("testdata/tokenizers/llama2-style/tokenizer.json", &other_size);
+    write_file(scratch_path("copy/tokenizer.json"), other, other_size);
+    replay_copy("llama2-style", false);
+}
+END_TEST
+
+START_TEST(a_block_that_would_lead_astray_is_not_sound) {
+    qr_tokenizer *tokenizer = open_named("gpt2-style");
+    size_t size = qr_vocabulary_bytes(tokenizer->tables);
+    qr_vocabulary_header *header = memcpy(test_alloc(size, 1), tokenizer->tables, size);
+    qr_vocabulary v = qr_vocabulary_view(header);
+    ck_assert(qr_vocabulary_is_sound(header, size) && !qr_vocabulary_is_sound(header, size - 1));
+    switch (_i) {
+    case 0: header->id_slots--; break;
+    case 1: ((int32_t *)v.ids)[3] = (int32_t)header->id_count; break;
+    case 2: memset((int32_t *)v.ids, 0, header->id_slots * sizeof *v.ids); break;
+    case 3: memset((qr_merge *)v.merges, 0, header->merge_slots * sizeof *v.merges); break;
+    case 4: *(qr_merge *)v.merges = (qr_merge){.result = -2}; break;
+    default: ((uint32_t *)v.starts)[header->id_count]++;
+    }
+    ck_assert(!qr_vocabulary_is_sound(header, size));
+    qr_tokenizer_close(tokenizer);
+}
+END_TEST
+
 START_TEST(tokens_are_found_by_spelling) {
     qr_tokenizer *tokenizer = open_named("llama2-style");
     int32_t last = (int32_t)qr_tokenizer_size(tokenizer) - 1;
@@ -235,6 +300,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, words_equal_the_library);
     tcase_add_test(tests, file_saved_on_windows_is_the_same);
     tcase_add_test(tests, tables_are_deterministic_and_movable);
+    tcase_add_loop_test(tests, saved_tables_give_the_same_ids, 0, QF_COUNT(names));
+    tcase_add_test(tests, stale_or_damaged_tables_are_passed_over);
+    tcase_add_loop_test(tests, a_block_that_would_lead_astray_is_not_sound, 0, 6);
     tcase_add_test(tests, tokens_are_found_by_spelling);
     tcase_add_loop_test(tests, split_characters_come_out_whole, 0, QF_COUNT(streams));
     tcase_add_loop_test(tests, long_words_are_encoded, 0, QF_COUNT(long_words));

@@ -1,0 +1,85 @@
+#include "runner/text/saved_tables.h"
+
+#include "formats/manifest.h"
+#include "runner/text/component.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { TABLES_VERSION = 1 };
+
+/* The vocabulary block follows, and then the description as JSON. */
+typedef struct {
+    uint32_t crc32; /* of all that follows it */
+    uint32_t version;
+    uint32_t source_bytes, source_crc32; /* of tokenizer.json */
+} tables_header;
+
+static bool map_in(qf_mapping *file, const char *directory, const char *name, qf_error *err) {
+    qf_path path;
+    return qf_path_join(&path, directory, name, err) && qf_map_file(file, path.text, err);
+}
+
+static bool describe_source(tables_header *header, const char *directory, qf_error *err) {
+    qf_mapping source;
+    if (!map_in(&source, directory, "tokenizer.json", err)) return false;
+    bool fits = source.size <= QR_MAX_TOKENIZER_BYTES;
+    *header = (tables_header){0, TABLES_VERSION, (uint32_t)source.size,
+                              fits ? qf_crc32(source.data, source.size) : 0};
+    qf_unmap_file(&source);
+    return fits || qf_fail(err, "tokenizer.json is over the limit of %d bytes", QR_MAX_TOKENIZER_BYTES);
+}
+
+static uint32_t own_crc32(const uint8_t *file, size_t size) {
+    return qf_crc32(file + sizeof(uint32_t), size - sizeof(uint32_t));
+}
+
+void *qr_tokenizer_save_tables(const qr_tokenizer *tokenizer, const char *directory, size_t *size,
+                               qf_error *err) {
+    const qr_vocabulary *vocabulary = &tokenizer->model.vocabulary;
+    size_t block = qr_vocabulary_bytes(&vocabulary->header),
+           text = json_dumpb(tokenizer->description, NULL, 0, JSON_COMPACT);
+    tables_header header;
+    *size = sizeof header + block + text;
+    uint8_t *file = describe_source(&header, directory, err) ? qf_alloc(*size, 1, err) : NULL;
+    if (!file) return NULL;
+    memcpy(file, &header, sizeof header);
+    memcpy(file + sizeof header, (const qr_vocabulary_header *)vocabulary->merges - 1, block);
+    if (!text || json_dumpb(tokenizer->description, (char *)file + sizeof header + block, text,
+                            JSON_COMPACT) != text) {
+        free(file);
+        qf_set_error(err, "out of memory");
+        return NULL;
+    }
+    header.crc32 = own_crc32(file, *size);
+    return memcpy(file, &header, sizeof header);
+}
+
+static bool is_current(const qf_mapping *file, const char *directory, qf_error *err) {
+    tables_header expected;
+    if (file->size < sizeof expected || file->size > 4 * (size_t)QR_MAX_TOKENIZER_BYTES ||
+        !describe_source(&expected, directory, err))
+        return false;
+    expected.crc32 = own_crc32(file->data, file->size);
+    return memcmp(file->data, &expected, sizeof expected) == 0;
+}
+
+static bool read_tables(qr_tokenizer *tokenizer, qf_error *err) {
+    const uint8_t *block = tokenizer->saved.data + sizeof(tables_header);
+    size_t size = tokenizer->saved.size - sizeof(tables_header);
+    if (!qr_vocabulary_is_sound(block, size)) return false;
+    tokenizer->model.vocabulary = qr_vocabulary_view(block);
+    size_t used = qr_vocabulary_bytes(&tokenizer->model.vocabulary.header);
+    tokenizer->description = qf_json_parse(block + used, size - used, QF_JSON_FOREIGN, err);
+    return tokenizer->description != NULL;
+}
+
+bool qr_load_saved_tables(qr_tokenizer *tokenizer, const char *directory) {
+    qf_error unusable;
+    if (map_in(&tokenizer->saved, directory, QF_TOKENIZER_TABLES_NAME, &unusable) &&
+        is_current(&tokenizer->saved, directory, &unusable) && read_tables(tokenizer, &unusable))
+        return true;
+    qf_unmap_file(&tokenizer->saved);
+    tokenizer->model.vocabulary = (qr_vocabulary){0};
+    return false;
+}
