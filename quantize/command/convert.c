@@ -48,8 +48,8 @@ static int run(const cli_command *command, int argc, char **argv) {
     const cli_option main_options[] = {
         {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
         {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE",
-         "type of the body: auto (int4, or ternary if trained so), ternary, int4, int8, f16, bf16, f32 or "
-         "f64",
+         "type of the body: auto (int4, or ternary if trained so), ternary, int3, int4, table4, int5, int6, "
+         "int8, int4-2of4, f16, bf16, f32 or f64",
          .parse = cli_parse_type},
         {0},
     };

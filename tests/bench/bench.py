@@ -22,10 +22,10 @@ FINALISTS, STARTS = 3, 21
 
 LETTER = """Dear Ms. Okafor,
 Thank you for your order of twelve oak shelves, which reached us on Monday. The timber is now drying in our
-workshop, and we expect to begin cutting it at the end of next week. Each shelf will be sanded by hand and given
-three coats of oil, which takes about four days. Our driver will call you the evening before the delivery to
-agree on a time. If the stairs to your flat are narrow, please tell us, so that we can send a second person.
-You may pay by card or by bank transfer within thirty days of the delivery.
+workshop, and we expect to begin cutting it at the end of next week. Each shelf will be sanded by hand and
+given three coats of oil, which takes about four days. Our driver will call you the evening before the
+delivery to agree on a time. If the stairs to your flat are narrow, please tell us, so that we can send a
+second person. You may pay by card or by bank transfer within thirty days of the delivery.
 """
 PROMPTS = {
     "copy and edit": f"Letter:\n{LETTER}\nThe same letter, with pine in place of oak:\nDear Ms. Okafor,\n",
@@ -85,7 +85,11 @@ class Comparison:
                 theirs.append(peer.bench(peer.path(source, kind), load, setting))
         key = "prefill_tokens_per_s" if load.prompt_tokens else "decode_tokens_per_s"
         rate, limit = median(r[key] for r in results), median(r["read_gb_per_s"] for r in results)
-        share = f"{median(r['bandwidth_share'] for r in results):.0%} of {limit:.0f} GB/s" if load.new_tokens else ""
+        share = (
+            f"{median(r['bandwidth_share'] for r in results):.0%} of {limit:.0f} GB/s"
+            if load.new_tokens
+            else ""
+        )
         against = (f"{median(theirs):.1f}/s", f"{rate / median(theirs):.2f}×") if peer else ("", "")
         print_row(title, f"{rate:.1f}/s", share, *against, " ".join(setting))
 
@@ -97,7 +101,9 @@ class Comparison:
         turns = [(generate("--speculate"), generate()) for _ in range(STARTS)]
         if any(guessing["token_ids"] != plain["token_ids"] for guessing, plain in turns):
             raise SystemExit("speculation changed the tokens")
-        ours, plain = (median(run["decode_tokens_per_s"] for run in side) for side in zip(*turns, strict=True))
+        ours, plain = (
+            median(run["decode_tokens_per_s"] for run in side) for side in zip(*turns, strict=True)
+        )
         guesses = "qrun alone; {right_guesses} of {guessed_tokens} guesses right".format_map(turns[0][0])
         print_row(title, f"{ours:.1f}/s", "", f"{plain:.1f}/s", f"{ours / plain:.2f}×", guesses)
 
@@ -117,7 +123,9 @@ def compare_small(c: Comparison, source: Path) -> None:
     for kind in ("int4", "int8"):
         c.prepare(source, kind)
         c.rate(f"Small model's decode, {kind}", source, kind, SMALL_DECODE)
-    c.duration("Small model's first token, int4", STARTS, lambda side: side.first_token(side.path(source, "int4")))
+    c.duration(
+        "Small model's first token, int4", STARTS, lambda side: side.first_token(side.path(source, "int4"))
+    )
     for name, prompt in PROMPTS.items():
         c.speculation(f"Speculation, {name}", c.ours.path(source, "int8"), prompt)
 

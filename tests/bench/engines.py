@@ -59,7 +59,14 @@ class Ours:
         return seconds_of(self.bin / "qquant", "convert", source, *common, *options)
 
     def bench(self, model: Path, load: Workload, *options: str) -> dict[str, Any]:
-        sizes = ("--prompt-tokens", load.prompt_tokens, "--new-tokens", load.new_tokens, "--depth", load.depth)
+        sizes = (
+            "--prompt-tokens",
+            load.prompt_tokens,
+            "--new-tokens",
+            load.new_tokens,
+            "--depth",
+            load.depth,
+        )
         common = ("--threads", self.threads, "--json")
         return json.loads(run(self.bin / "qrun", "bench", model, *sizes, *common, *options).stdout)
 
@@ -105,7 +112,9 @@ class Peer:
         sizes: tuple[object, ...] = ("-p", load.prompt_tokens, "-n", load.new_tokens)
         if load.depth:
             sizes = ("-p", 0, "-n", 0, "-gp", f"{load.depth},{load.new_tokens}")
-        output = run(self.program, "-m", model, "-t", self.threads, "-r", 1, "-o", "json", *sizes, *setting).stdout
+        output = run(
+            self.program, "-m", model, "-t", self.threads, "-r", 1, "-o", "json", *sizes, *setting
+        ).stdout
         return json.loads(output[output.index("[\n") :])[0]["avg_ts"]
 
     def first_token(self, model: Path) -> float:

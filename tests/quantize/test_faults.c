@@ -149,7 +149,7 @@ static char *set_up(setting chosen) {
     world.setting = chosen;
     world.root = scratch_path("root");
     world.output_count = chosen.batch ? MODELS : 1;
-    for (size_t i = 0; i < world.output_count; i++)
+    for (size_t i = 0; i < MODELS; i++)
         world.outputs[i] = format_text("%s/%s%s", world.root, model_names[i], chosen.batch ? "/int4" : "");
     ck_assert_int_eq(chosen.exchange ? unsetenv("QQ_NO_EXCHANGE") : setenv("QQ_NO_EXCHANGE", "1", 1), 0);
     ck_assert_int_eq(mkdir(world.root, 0777), 0);

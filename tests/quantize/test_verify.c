@@ -154,7 +154,8 @@ START_TEST(a_flipped_bit_in_any_file_is_named) {
     }
     const json_t *result = VERIFY_ALONE(0);
     ck_assert(json_is_false(json_object_get(result, "errors_recomputed")));
-    ck_assert_double_eq(number_at(result, "files"), QF_COUNT(every_file) - 1);
+    size_t files_in_manifest = QF_COUNT(every_file) - 1;
+    ck_assert_double_eq(number_at(result, "files"), (double)files_in_manifest);
 }
 END_TEST
 
