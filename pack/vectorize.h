@@ -15,8 +15,10 @@
 /* For a function whose constant arguments select code: each call gets its own copy. */
 #define QF_INLINE static inline __attribute__((always_inline))
 
-/* Unrolls a loop of constant length, so that arrays indexed by it live in registers. */
-#if defined(__clang__)
+/* Unrolls a loop of constant length, so that arrays indexed by it live in registers. Sanitized builds
+ * define it as nothing, which compiles the kernels many times sooner. */
+#if defined(QF_UNROLL)
+#elif defined(__clang__)
 #define QF_UNROLL _Pragma("unroll")
 #else
 #define QF_UNROLL _Pragma("GCC unroll 32")
