@@ -1,9 +1,8 @@
 /* Column scales for an int8 head whose input has outlier channels, chosen without any data.
  *
  * A few channels of GPT-2's final norm are hundreds of times larger than the rest. They multiply the
- * head's rounding errors, and leave the other activations of their step almost no codes. Moving part of
- * their size into the weights mends both (as in SmoothQuant: Xiao et al., arXiv:2211.10438). The norm's
- * gains tell which channels they are. */
+ * head's rounding errors. Moving part of their size into the weights mends that (as in SmoothQuant: Xiao
+ * et al., arXiv:2211.10438). The norm's gains tell which channels they are. */
 #ifndef QUANTIZE_HEAD_BALANCE_H
 #define QUANTIZE_HEAD_BALANCE_H
 

@@ -5,10 +5,11 @@
 #include "runner/logits.h"
 #include "runner/model/project.h"
 
+/* An int8 head reads floats: rounding them would raise the fast path's KL by two fifths on SmolLM2. */
 static qr_projection through(const qf_modules *shared, const qf_module *matrix, const float *hidden,
                              size_t tokens, float *logits) {
-    return (qr_projection){hidden,   tokens,   &shared->role[QF_ROLE_FINAL_NORM],
-                           {matrix}, QR_STORE, .output = logits};
+    return (qr_projection){hidden,   tokens,           &shared->role[QF_ROLE_FINAL_NORM],           {matrix},
+                           QR_STORE, .output = logits, .exact = matrix->tensor.encoding == &qf_int8};
 }
 
 static size_t tile_rows(size_t vocab, size_t tile) {

@@ -49,7 +49,7 @@ static void add_operand(job *j, const qf_module *module) {
     *added = (operand){
         .module = module,
         .weights = qf_bare(*w),
-        .matmul = s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations),
+        .matmul = s->kernels->choose_matmul(w, p->tokens, p->exact || s->options.exact_activations),
         .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
         .addend_input = s->addend_inputs[index],
     };

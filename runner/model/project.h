@@ -18,6 +18,7 @@ typedef struct {
     const qf_module *matrices[3]; /* likewise */
     qr_finish finish;
     float *output;         /* [tokens][width of the result] */
+    bool exact;            /* the activations stay floats even on the fast path */
     const uint32_t *tiles; /* if not NULL, only these tiles of rows of one matrix are computed */
     size_t tile_count;
 } qr_projection;

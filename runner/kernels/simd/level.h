@@ -2,6 +2,7 @@
 #include "runner/kernels/simd/attention.h"
 #include "runner/kernels/simd/elementwise.h"
 #include "runner/kernels/simd/matmul_float.h"
+#include "runner/kernels/simd/matmul_int8_exact.h"
 #include "runner/kernels/simd/matmul_integer.h"
 #include "runner/kernels/simd/matmul_ternary_exact.h"
 #include "runner/kernels/simd/matmul_ternary_panel.h"
@@ -28,6 +29,7 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
         [QF_INT4_2OF4] = {round_to_steps, multiply_int4_2of4},
     };
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
+    if (exact && suits_int8_exact(weights)) return (qr_matmul){NULL, multiply_int8_exact};
     qr_matmul matmul = own[weights->encoding->id];
     if (!matmul.multiply || weights->transposed || (exact && matmul.round))
         return (qr_matmul){NULL, multiply_decoded};
