@@ -75,6 +75,11 @@ bool qf_map_file(qf_mapping *mapping, const char *path, qf_error *err) {
                    path);
 }
 
+bool qf_map_in(qf_mapping *mapping, const char *directory, const char *name, qf_error *err) {
+    qf_path path;
+    return qf_path_join(&path, directory, name, err) && qf_map_file(mapping, path.text, err);
+}
+
 void qf_unmap_file(qf_mapping *mapping) {
     if (mapping->size) munmap((void *)mapping->data, mapping->size);
     *mapping = (qf_mapping){0};

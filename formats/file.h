@@ -29,6 +29,7 @@ typedef struct {
 
 /* Maps a regular file. A Git LFS pointer is refused with a message that says what it is. */
 bool qf_map_file(qf_mapping *mapping, const char *path, qf_error *err);
+bool qf_map_in(qf_mapping *mapping, const char *directory, const char *name, qf_error *err);
 
 /* Accepts a zeroed mapping. */
 void qf_unmap_file(qf_mapping *mapping);

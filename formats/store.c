@@ -37,9 +37,7 @@ const qf_mapping *qf_store_map(qf_store *store, const char *name, qf_error *err)
     store->files = files;
     qf_store_file *file = &files[store->file_count++];
     *file = (qf_store_file){.name = copy_name(name, err)};
-    qf_path path;
-    bool ok = file->name && qf_path_join(&path, store->directory.text, name, err) &&
-              qf_map_file(&file->mapping, path.text, err);
+    bool ok = file->name && qf_map_in(&file->mapping, store->directory.text, name, err);
     return ok ? &file->mapping : NULL;
 }
 

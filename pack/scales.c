@@ -118,13 +118,9 @@ QF_VECTORIZED static void store_row(const qf_buffer *b, qf_part part, size_t row
             ((int8_t *)stored)[g * at.stride] = (int8_t)nearest_byte(values[g] / range);
 }
 
-static size_t tile_rows(const qf_tensor *t, size_t tile) {
-    return qf_min(QF_TILE_ROWS, t->rows - tile * QF_TILE_ROWS);
-}
-
 void qf_store_in_range(const qf_buffer *b, qf_part part, size_t tile, float range, float *values) {
     const qf_tensor *t = &b->tensor;
-    size_t groups = qf_row_groups(t), rows = tile_rows(t, tile);
+    size_t groups = qf_row_groups(t), rows = qf_tile_rows(t->rows, tile);
     if (t->grouping == QF_PER_TENSOR)
         for (size_t row = 1; row < rows; row++) values[row] = values[0];
     if (t->scale_type != QF_SCALE_F32) ((float *)b->part[QF_PART_RANGES])[tile] = range;
@@ -144,7 +140,7 @@ QF_VECTORIZED static float largest_of(const float *values, size_t count) {
 
 void qf_store_scales(const qf_buffer *b, size_t tile, float *scales) {
     const qf_tensor *t = &b->tensor;
-    size_t count = tile_rows(t, tile) * qf_row_groups(t);
+    size_t count = qf_tile_rows(t->rows, tile) * qf_row_groups(t);
     float range = t->scale_type == QF_SCALE_F32
                       ? 1
                       : qf_scale_range(t->scale_type, largest_of(scales, count * (1 + t->has_offsets)));

@@ -118,6 +118,11 @@ static inline bool qf_is_valid_group_size(size_t size) {
     return size >= QF_MIN_GROUP && size <= QF_MAX_GROUP && size % QF_MIN_GROUP == 0;
 }
 
+/* How many of a matrix's rows lie in this tile; the last may be short. */
+static inline size_t qf_tile_rows(size_t rows, size_t tile) {
+    return qf_min(QF_TILE_ROWS, rows - tile * QF_TILE_ROWS);
+}
+
 /* The columns that share a scale, and the scales that one row uses. */
 static inline size_t qf_group_cols(const qf_tensor *t) {
     return t->grouping == QF_PER_GROUP ? t->group_size : t->cols;

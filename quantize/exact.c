@@ -96,7 +96,7 @@ static void read_float_row(const qq_exact *exact, const float *values, const qf_
 void qq_copy_tile(const qq_exact *exact, qq_source_tile source, const qf_buffer *buffer, size_t tile,
                   void *scratch) {
     const qf_tensor *target = &buffer->tensor;
-    size_t first = tile * QF_TILE_ROWS, rows = qf_min(QF_TILE_ROWS, target->rows - first);
+    size_t first = tile * QF_TILE_ROWS, rows = qf_tile_rows(target->rows, tile);
     float *scales = scratch;
     int8_t *codes = (int8_t *)(scales + tile_scale_count(target));
     for (size_t row = 0; row < rows; row++) {

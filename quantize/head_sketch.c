@@ -38,7 +38,7 @@ bool qq_plan_sketch(qq_plan *plan, qf_error *err) {
 void qq_sketch_tile(const qq_item *item, const qf_buffer *encoded, size_t tile, float *values,
                     void *scratch) {
     qf_buffer sketch = qf_sketch_buffer(encoded);
-    size_t cols = sketch.tensor.cols, rows = qf_min(QF_TILE_ROWS, sketch.tensor.rows - tile * QF_TILE_ROWS);
+    size_t cols = sketch.tensor.cols, rows = qf_tile_rows(sketch.tensor.rows, tile);
     for (float *row = values; row < values + rows * cols; row += cols)
         for (size_t col = 0; col < cols; col++) {
             float centered = row[col] - item->sketch_center[col];

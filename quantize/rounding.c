@@ -215,8 +215,8 @@ size_t qq_rounding_bytes(const qf_tensor *description) {
 size_t qq_round_tile(const qq_rounding *rounding, const qf_buffer *buffer, size_t tile, const float *values,
                      void *scratch) {
     const qf_tensor *t = &buffer->tensor;
-    size_t first = tile * QF_TILE_ROWS, rows = qf_min(QF_TILE_ROWS, t->rows - first),
-           groups = qf_row_groups(t), clipped = 0;
+    size_t first = tile * QF_TILE_ROWS, rows = qf_tile_rows(t->rows, tile), groups = qf_row_groups(t),
+           clipped = 0;
     float *scales = scratch, *offsets = scales + rows * groups;
     float *steps = scales + scale_count(t), *centred = steps + padded_cols(t);
     int8_t *codes = (int8_t *)(centred + padded_cols(t));

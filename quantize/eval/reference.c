@@ -83,12 +83,10 @@ static bool check_shape(const qf_config *model, const qf_config *reference, qf_e
 static bool has_same_tokenizer_file(const qr_model *model, const qr_model *other) {
     const qr_model *models[] = {model, other};
     qf_mapping files[2] = {0};
-    qf_path path;
     qf_error unreadable;
     bool same = true;
     for (size_t i = 0; same && i < 2; i++)
-        same = qf_path_join(&path, directory_of(models[i]), "tokenizer.json", &unreadable) &&
-               qf_map_file(&files[i], path.text, &unreadable);
+        same = qf_map_in(&files[i], directory_of(models[i]), "tokenizer.json", &unreadable);
     same = same && files[0].size == files[1].size && memcmp(files[0].data, files[1].data, files[0].size) == 0;
     qf_unmap_file(&files[0]);
     qf_unmap_file(&files[1]);
@@ -128,11 +126,9 @@ static const json_t *tensor_crc(qq_reference *reference, const char *name) {
 /* The manifest lists the copy of config.json, which has the source's bytes. */
 static bool has_source_config(const qq_reference *reference, const json_t *manifest) {
     const json_t *copy = json_object_get(json_object_get(manifest, "files"), "config.json");
-    qf_path path;
     qf_mapping file = {0};
     qf_error unreadable;
-    bool same = qf_path_join(&path, directory_of(reference->model), "config.json", &unreadable) &&
-                qf_map_file(&file, path.text, &unreadable) &&
+    bool same = qf_map_in(&file, directory_of(reference->model), "config.json", &unreadable) &&
                 qf_crc32(file.data, file.size) == json_integer_value(json_object_get(copy, "crc32"));
     qf_unmap_file(&file);
     return same;

@@ -9,9 +9,7 @@
 QF_INLINE vu vu_load_part(const void *at, size_t size) {
     if (size % 4 == 0)
         return (vu)_mm256_maskload_epi32(at, (__m256i)(vi_lane_numbers() < (int32_t)(size / 4)));
-    vu v = {0};
-    memcpy(&v, at, qf_min(size, sizeof v));
-    return v;
+    return vu_copy_part(at, size);
 }
 
 QF_INLINE void vu_store_part(void *at, vu v, size_t size) {

@@ -8,9 +8,7 @@
 #include <arm_neon.h>
 
 QF_INLINE vu vu_load_part(const void *at, size_t size) {
-    vu v = {0};
-    memcpy(&v, at, qf_min(size, sizeof v));
-    return v;
+    return vu_copy_part(at, size);
 }
 
 QF_INLINE void vu_store_part(void *at, vu v, size_t size) {

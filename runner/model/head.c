@@ -12,15 +12,11 @@ static qr_projection through(const qf_modules *shared, const qf_module *matrix, 
                            QR_STORE, .output = logits, .exact = matrix->tensor.encoding == &qf_int8};
 }
 
-static size_t tile_rows(size_t vocab, size_t tile) {
-    return qf_min(QF_TILE_ROWS, vocab - tile * QF_TILE_ROWS);
-}
-
 QF_VECTORIZED static void rank_tiles(int32_t *restrict keys, const float *restrict logits, size_t vocab) {
     size_t last = (vocab - 1) / QF_TILE_ROWS;
     for (size_t tile = 0; tile < last; tile++)
         keys[tile] = qr_order_key(qr_largest(logits + tile * QF_TILE_ROWS, QF_TILE_ROWS));
-    keys[last] = qr_order_key(qr_largest(logits + last * QF_TILE_ROWS, tile_rows(vocab, last)));
+    keys[last] = qr_order_key(qr_largest(logits + last * QF_TILE_ROWS, qf_tile_rows(vocab, last)));
 }
 
 /* The highest key that QR_SHORTLIST_TILES tiles reach. */
@@ -39,7 +35,7 @@ static double mean_of_tiles(const qr_projection *p, size_t vocab) {
     double sum = 0;
     size_t count = 0;
     for (const uint32_t *tile = p->tiles; tile < p->tiles + p->tile_count; tile++)
-        for (size_t i = 0; i < tile_rows(vocab, *tile); i++, count++)
+        for (size_t i = 0; i < qf_tile_rows(vocab, *tile); i++, count++)
             sum += p->output[(size_t)*tile * QF_TILE_ROWS + i];
     return sum / (double)count;
 }

@@ -15,14 +15,9 @@ typedef struct {
     uint32_t source_bytes, source_crc32; /* of tokenizer.json */
 } tables_header;
 
-static bool map_in(qf_mapping *file, const char *directory, const char *name, qf_error *err) {
-    qf_path path;
-    return qf_path_join(&path, directory, name, err) && qf_map_file(file, path.text, err);
-}
-
 static bool describe_source(tables_header *header, const char *directory, qf_error *err) {
     qf_mapping source;
-    if (!map_in(&source, directory, "tokenizer.json", err)) return false;
+    if (!qf_map_in(&source, directory, "tokenizer.json", err)) return false;
     bool fits = source.size <= QR_MAX_TOKENIZER_BYTES;
     *header = (tables_header){0, TABLES_VERSION, (uint32_t)source.size,
                               fits ? qf_crc32(source.data, source.size) : 0};
@@ -76,7 +71,7 @@ static bool read_tables(qr_tokenizer *tokenizer, qf_error *err) {
 
 bool qr_load_saved_tables(qr_tokenizer *tokenizer, const char *directory) {
     qf_error unusable;
-    if (map_in(&tokenizer->saved, directory, QF_TOKENIZER_TABLES_NAME, &unusable) &&
+    if (qf_map_in(&tokenizer->saved, directory, QF_TOKENIZER_TABLES_NAME, &unusable) &&
         is_current(&tokenizer->saved, directory, &unusable) && read_tables(tokenizer, &unusable))
         return true;
     qf_unmap_file(&tokenizer->saved);

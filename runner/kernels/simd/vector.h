@@ -82,6 +82,13 @@ QF_INLINE void prefetch(const void *base, size_t offset) {
 QF_INLINE vu vu_load_part(const void *at, size_t size);
 QF_INLINE void vu_store_part(void *at, vu v, size_t size);
 
+/* vu_load_part where there is no masked load. */
+QF_INLINE vu vu_copy_part(const void *at, size_t size) {
+    vu v = {0};
+    memcpy(&v, at, qf_min(size, sizeof v));
+    return v;
+}
+
 /* One narrow element for each lane. vi_store_i8 takes values that fit. */
 QF_INLINE vf vf_load_f16(const void *at);
 QF_INLINE vf vf_load_bf16(const void *at);
