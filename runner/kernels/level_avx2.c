@@ -121,11 +121,13 @@ QF_INLINE int32_t vi_largest(vi v) {
 }
 
 QF_INLINE vi dot_add(vi partial, vu codes, vu x) {
-    return (vi)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
+    partial = (vi)_mm256_add_epi16((__m256i)partial, _mm256_maddubs_epi16((__m256i)codes, (__m256i)x));
+    KEEP_ORDER(partial);
+    return partial;
 }
 
-QF_INLINE vi dot_widen(vi partial) {
-    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(1));
+QF_INLINE vi dot_widen(vi partial, int16_t factor) {
+    return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(factor));
 }
 
 #define LEVEL(name) name##_avx2

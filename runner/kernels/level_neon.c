@@ -102,8 +102,8 @@ QF_INLINE vi dot_add(vi partial, vu codes, vu x) {
     return (vi)vdotq_s32((int32x4_t)partial, (int8x16_t)codes, (int8x16_t)x);
 }
 
-QF_INLINE vi dot_widen(vi partial) {
-    return partial;
+QF_INLINE vi dot_widen(vi partial, int16_t factor) {
+    return partial * factor;
 }
 
 #define LEVEL(name) name##_neon

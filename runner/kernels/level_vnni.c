@@ -18,8 +18,8 @@ QF_INLINE vi dot_add(vi partial, vu codes, vu x) {
 }
 #endif
 
-QF_INLINE vi dot_widen(vi partial) {
-    return partial;
+QF_INLINE vi dot_widen(vi partial, int16_t factor) {
+    return partial * factor;
 }
 
 #define LEVEL(name) name##_vnni

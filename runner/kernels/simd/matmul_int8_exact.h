@@ -7,13 +7,14 @@
 
 #include "runner/kernels/simd/unpack.h"
 
-enum { EXACT_TOKENS = VECTOR_REGISTERS / 8 };
+/* Each takes a chain of sums for each vector of a tile, and there are enough to hide the additions' latency. */
+enum { EXACT_TOKENS = VECTOR_BYTES == 64 ? 4 : 2, EXACT_CHAINS = 2 };
 
-/* A vector of rows and the tokens that meet it. */
+/* A tile of rows and the tokens that meet it. */
 typedef struct {
     const uint8_t *codes;
     const float *x[EXACT_TOKENS];
-    vf sums[EXACT_TOKENS][2]; /* of the group so far; two chains hide the additions' latency */
+    vf sums[EXACT_TOKENS][TILE_VECTORS][EXACT_CHAINS]; /* of the group so far */
 } exact_strip;
 
 static bool suits_int8_exact(const qf_tensor *w) {
@@ -30,13 +31,14 @@ QF_INLINE vf byte_as_float(vu quad, size_t byte) {
 QF_INLINE void add_exact_columns(exact_strip *s, size_t col, size_t tokens) {
     EACH (quad, QF_MIN_GROUP / 4) {
         prefetch(s->codes, (col / 4 + quad) * QF_LINE_BYTES + PREFETCH_BYTES);
-        vu codes = load_code_line(s->codes, col / 4 + quad);
-        EACH (byte, 4) {
-            vf weights = byte_as_float(codes, byte);
-            EACH (t, tokens)
-                s->sums[t][byte % 2] =
-                    vf_fma(weights, vf_splat(s->x[t][col + 4 * quad + byte]), s->sums[t][byte % 2]);
-        }
+        EACH (byte, 4)
+            EACH (v, TILE_VECTORS) {
+                vf weights = byte_as_float(load_code_line(s->codes + v * VECTOR_BYTES, col / 4 + quad), byte);
+                EACH (t, tokens) {
+                    vf *sum = &s->sums[t][v][byte % EXACT_CHAINS];
+                    *sum = vf_fma(weights, vf_splat(s->x[t][col + 4 * quad + byte]), *sum);
+                }
+            }
     }
 }
 
@@ -44,24 +46,27 @@ QF_INLINE void add_exact_columns(exact_strip *s, size_t col, size_t tokens) {
 QF_INLINE void multiply_exact_strip(const qr_product *p, size_t row, size_t token, size_t tokens) {
     const qf_tensor *w = p->weights;
     tile_view tile = view_tile(w, row / QF_TILE_ROWS, (code_form){PLAIN_CODES, 8, 8});
-    size_t in_tile = row % QF_TILE_ROWS, last_token = p->input->tokens - 1, group_cols = qf_group_cols(w);
-    exact_strip s = {.codes = tile.codes + in_tile * 4};
-    vf totals[EXACT_TOKENS] = {{0}};
+    size_t last_token = p->input->tokens - 1, group_cols = qf_group_cols(w);
+    exact_strip s = {.codes = tile.codes};
+    vf totals[EXACT_TOKENS][TILE_VECTORS] = {{{0}}};
     EACH (t, tokens) s.x[t] = p->input->values + qf_min(token + t, last_token) * w->cols;
     for (size_t group = 0, col = 0; col < w->cols; group++) {
-        EACH (t, tokens) s.sums[t][0] = s.sums[t][1] = (vf){0};
+        EACH (t, tokens)
+            EACH (v, TILE_VECTORS) s.sums[t][v][0] = s.sums[t][v][1] = (vf){0};
         for (size_t end = qf_min(col + group_cols, w->cols); col < end; col += QF_MIN_GROUP)
             add_exact_columns(&s, col, tokens);
-        vf scales = load_group(w, tile.scales, tile.range, group, in_tile);
-        EACH (t, tokens) totals[t] = vf_fma(s.sums[t][0] + s.sums[t][1], scales, totals[t]);
+        EACH (v, TILE_VECTORS) {
+            vf scales = load_group(w, tile.scales, tile.range, group, v * LANES);
+            EACH (t, tokens) totals[t][v] = vf_fma(s.sums[t][v][0] + s.sums[t][v][1], scales, totals[t][v]);
+        }
     }
     EACH (t, tokens)
-        vf_store_some(p->out + qf_min(token + t, last_token) * p->stride + row - p->first, totals[t],
-                      p->end - row);
+        for (size_t v = 0; v < TILE_VECTORS && row + v * LANES < p->end; v++)
+            vf_store_some(p->out + qf_min(token + t, last_token) * p->stride + row - p->first + v * LANES, totals[t][v], p->end - row - v * LANES);
 }
 
 static void multiply_int8_exact(const qr_product *p) {
-    for (size_t row = p->first; row < p->end; row += LANES) {
+    for (size_t row = p->first; row < p->end; row += QF_TILE_ROWS) {
         size_t token = 0;
         for (; token + 1 < p->input->tokens; token += EXACT_TOKENS)
             multiply_exact_strip(p, row, token, EXACT_TOKENS);

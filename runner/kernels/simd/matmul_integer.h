@@ -5,13 +5,14 @@
 #ifndef RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 #define RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 
+#include "runner/kernels/simd/code_dot.h"
 #include "runner/kernels/simd/rounding.h"
-#include "runner/kernels/simd/unpack.h"
 
 enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
     STRIP_ROWS = 2 * QF_TILE_ROWS,        /* rows that meet a block of tokens together */
     HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked step fits in registers */
+    MOST_VECTORS = TILE_VECTORS > HELD_VECTORS ? TILE_VECTORS : HELD_VECTORS,
     HALF_QUADS = QF_STEP_QUADS / 2,
 };
 
@@ -19,7 +20,7 @@ enum {
 typedef struct {
     int8_t codes[QF_STEP_COLS];
     float scale;
-    int32_t minus_sum, minus_half_sums[2];
+    int32_t minus_sum, minus_half_sums[2]; /* times SUM_FACTOR */
 } step_input;
 
 static step_input *block_of(const qr_input *input, size_t first_token) {
@@ -34,7 +35,7 @@ static void round_to_steps(const qr_input *input, size_t token) {
     for (size_t col = 0; col < input->cols; col += QF_STEP_COLS) {
         step_input *step = steps + col / QF_STEP_COLS * tokens;
         EACH (half, 2)
-            step->minus_half_sums[half] = round_columns(&r, step->codes + 16 * half, col + 16 * half, 16);
+            step->minus_half_sums[half] = SUM_FACTOR * round_columns(&r, step->codes + 16 * half, col + 16 * half, 16);
         step->minus_sum = step->minus_half_sums[0] + step->minus_half_sums[1];
         step->scale = r.scale;
     }
@@ -43,106 +44,106 @@ static void round_to_steps(const qr_input *input, size_t token) {
 /* What is fixed while a kernel runs, so that each combination is compiled on its own. */
 typedef struct {
     code_form codes;
-    size_t tiles;   /* in a strip */
-    size_t vectors; /* held at once */
-    bool halves;    /* groups may end in the middle of a step */
+    bool halves; /* groups may end in the middle of a step */
+    bool lone;   /* there is one token, so codes are used as they are unpacked */
 } strip_form;
+
+QF_INLINE size_t strip_tiles(strip_form form) {
+    return form.lone ? 1 : STRIP_ROWS / QF_TILE_ROWS;
+}
+
+QF_INLINE size_t vectors_at_once(strip_form form) {
+    return form.lone ? TILE_VECTORS : HELD_VECTORS;
+}
+
+QF_INLINE size_t quads_at_once(strip_form form) {
+    return form.halves ? HALF_QUADS : QF_STEP_QUADS;
+}
 
 /* The weights that a strip of rows is made of. */
 typedef struct {
     qf_tensor w; /* a copy, which stores to the sums can't alias */
-    tile_view tiles[2];
-    uint8_t table[QF_LEVELS];
+    tile_view tiles[STRIP_ROWS / QF_TILE_ROWS];
+    digit_tables tables;
 } strip;
 
-/* Unsigned codes in registers, standing for (code - bias) * scale. */
+/* A place in a strip: its first row, and a step or with form.halves one half of it. */
 typedef struct {
-    vu codes[HELD_VECTORS][QF_STEP_QUADS];
-    vf scales[HELD_VECTORS];
-    unsigned bias;
-} held_weights;
-
-/* Adds the held weights times `tokens` tokens, few enough for registers, to sums[token][STRIP_ROWS]. */
-QF_INLINE void add_tokens(float *sums, const held_weights *w, const step_input *x, size_t tokens, size_t half,
-                          strip_form form) {
-    size_t quads = form.halves ? HALF_QUADS : QF_STEP_QUADS;
-    vi start[2], partial[2][HELD_VECTORS];
-    EACH (t, tokens) {
-        start[t] = vi_splat(form.halves ? x[t].minus_half_sums[half] : x[t].minus_sum) * (int32_t)w->bias;
-        EACH (v, form.vectors) partial[t][v] = dot_begin(start[t]);
-    }
-    EACH (q, quads)
-        EACH (t, tokens) {
-            vu four = vu_splat_bytes(x[t].codes + 4 * (half * HALF_QUADS + q));
-            EACH (v, form.vectors) partial[t][v] = dot_add(partial[t][v], w->codes[v][q], four);
-        }
-    EACH (t, tokens)
-        EACH (v, form.vectors) {
-            float *sum = sums + t * STRIP_ROWS + v * LANES;
-            vf product = vf_from_vi(dot_end(partial[t][v], start[t]));
-            vf_store(sum, vf_fma(product, w->scales[v] * x[t].scale, vf_load(sum)));
-        }
-}
-
-QF_INLINE void add_block(float *sums, const held_weights *w, const step_input *x, size_t tokens, size_t half,
-                         strip_form form) {
-    size_t t = 0;
-    for (; t + 2 <= tokens; t += 2) add_tokens(sums + t * STRIP_ROWS, w, x + t, 2, half, form);
-    if (t < tokens) add_tokens(sums + t * STRIP_ROWS, w, x + t, 1, half, form);
-}
-
-/* A place in a strip's columns: a step, or with form.halves one half of it. */
-typedef struct {
-    size_t step, half, group;
+    size_t row, step, half, group;
 } strip_place;
 
-/* Codes wider than the dot product takes go as two digits of four bits, the high one with the bias. */
-QF_INLINE void add_step(float *sums, const strip *s, size_t row, strip_place at, const step_input *x,
-                        size_t tokens, strip_form form) {
-    size_t digits = form.codes.bits > DOT_BITS ? 2 : 1, quads = form.halves ? HALF_QUADS : QF_STEP_QUADS;
-    bool as_signed = DOT_IS_SIGNED && form.codes.bits == 8;
-    EACH (digit, digits) {
-        held_weights held;
-        held.bias = digit + 1 < digits || as_signed ? 0 : 1U << (form.codes.bits - 1) >> 4 * digit;
-        EACH (v, form.vectors) {
-            const tile_view *tile = &s->tiles[(row + v * LANES) / QF_TILE_ROWS];
-            size_t in_tile = (row + v * LANES) % QF_TILE_ROWS;
-            const uint8_t *lines = tile->codes + at.step * form.codes.lines * QF_LINE_BYTES + in_tile * 4;
-            held.scales[v] =
-                load_group(&s->w, tile->scales, tile->range, at.group, in_tile) * (digit ? 16.0F : 1.0F);
-            EACH (q, quads) {
-                vu codes = unpack_quad(lines, form.codes, s->table, at.half * HALF_QUADS + q);
-                if (as_signed) codes ^= 0x80808080;
-                held.codes[v][q] = digits == 1 ? codes : codes >> 4 * digit & 0x0F0F0F0F;
-            }
+QF_INLINE quad_digits digits_at(const strip *s, strip_place at, size_t vector, size_t quad, strip_form form) {
+    size_t row = at.row + vector * LANES;
+    const uint8_t *step = s->tiles[row / QF_TILE_ROWS].codes + at.step * form.codes.lines * QF_LINE_BYTES;
+    return unpack_digits(step + row % QF_TILE_ROWS * 4, form.codes, &s->tables, at.half * HALF_QUADS + quad);
+}
+
+QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part part) {
+    size_t row = at.row + vector * LANES;
+    const tile_view *tile = &s->tiles[row / QF_TILE_ROWS];
+    return load_group(&s->w, part == QF_PART_SCALES ? tile->scales : tile->offsets, tile->range, at.group, row % QF_TILE_ROWS);
+}
+
+/* The weights at a place, in registers as far as they fit. */
+typedef struct {
+    quad_digits codes[HELD_VECTORS][QF_STEP_QUADS]; /* unless form.lone */
+    vf scales[MOST_VECTORS];
+} held_weights;
+
+QF_INLINE int32_t minus_sum_at(const step_input *x, strip_place at, strip_form form) {
+    return form.halves ? x->minus_half_sums[at.half] : x->minus_sum;
+}
+
+/* Adds the weights at a place times one or two tokens to sums[token][STRIP_ROWS]. */
+QF_INLINE void add_tokens(float *sums, const strip *s, strip_place at, const held_weights *w, const step_input *x,
+                          size_t tokens, strip_form form) {
+    code_dot dots[2][MOST_VECTORS];
+    EACH (t, tokens)
+        EACH (v, vectors_at_once(form)) dots[t][v] = begin_code_dot(minus_sum_at(&x[t], at, form), form.codes);
+    EACH (q, quads_at_once(form))
+        EACH (t, tokens) {
+            vu four = vu_splat_bytes(x[t].codes + 4 * (at.half * HALF_QUADS + q));
+            EACH (v, vectors_at_once(form))
+                add_to_code_dot(&dots[t][v], form.lone ? digits_at(s, at, v, q, form) : w->codes[v][q], four, quads_at_once(form) - 1 - q, form.codes);
         }
-        add_block(sums + row, &held, x, tokens, at.half, form);
-    }
+    EACH (t, tokens)
+        EACH (v, vectors_at_once(form)) {
+            float *sum = sums + t * STRIP_ROWS + at.row + v * LANES;
+            vf_store(sum, vf_fma(vf_from_vi(dots[t][v].total), w->scales[v] * x[t].scale, vf_load(sum)));
+        }
 }
 
 /* An offset meets only the sum of the activations. */
-static void add_offsets(float *restrict sums, const qf_tensor *w, tile_view tile, const step_input *x,
-                        size_t tokens) {
-    for (size_t col = 0; col < w->cols; col += QF_MIN_GROUP) {
-        const step_input *step = x + col / QF_STEP_COLS * tokens;
-        for (size_t row = 0; row < QF_TILE_ROWS; row += LANES) {
-            vf offsets =
-                load_group(w, tile.offsets, tile.range, (uint32_t)col / (uint32_t)w->group_size, row);
-            for (size_t t = 0; t < tokens; t++) {
-                float *sum = sums + t * STRIP_ROWS + row;
-                float total = (float)-step[t].minus_half_sums[col / QF_MIN_GROUP % 2] * step[t].scale;
-                vf_store(sum, vf_fma(offsets, vf_splat(total), vf_load(sum)));
-            }
+QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens, strip_form form) {
+    EACH (v, vectors_at_once(form)) {
+        vf offsets = group_at(s, at, v, QF_PART_OFFSETS);
+        for (size_t t = 0; t < tokens; t++) {
+            float *sum = sums + t * STRIP_ROWS + at.row + v * LANES;
+            float total = (float)minus_sum_at(&x[t], at, form) * (-1.0F / SUM_FACTOR) * x[t].scale;
+            vf_store(sum, vf_fma(offsets, vf_splat(total), vf_load(sum)));
         }
     }
+}
+
+QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens, strip_form form) {
+    held_weights held;
+    EACH (v, vectors_at_once(form)) {
+        held.scales[v] = group_at(s, at, v, QF_PART_SCALES) * (1.0F / (float)code_dot_factor(form.codes));
+        if (form.lone) continue;
+        EACH (q, quads_at_once(form)) held.codes[v][q] = digits_at(s, at, v, q, form);
+    }
+    size_t t = 0;
+    for (; t + 2 <= tokens; t += 2) add_tokens(sums + t * STRIP_ROWS, s, at, &held, x + t, 2, form);
+    if (t < tokens) add_tokens(sums + t * STRIP_ROWS, s, at, &held, x + t, 1, form);
+    if (form.codes.kind == PLAIN_CODES && s->w.has_offsets) add_offsets(sums, s, at, x, tokens, form);
 }
 
 QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_input *x, size_t tokens,
                               strip_form form) {
     size_t group = 0, cols = s->w.cols, group_cols = qf_group_cols(&s->w), group_end = group_cols;
-    size_t lines = form.tiles * form.codes.lines;
+    size_t lines = strip_tiles(form) * form.codes.lines, rows_at_once = vectors_at_once(form) * LANES;
     /* A lone tile is a plain stream. A pair of tiles fetches the next pair. */
-    size_t ahead = form.tiles == 1 ? PREFETCH_BYTES : qf_tile_code_bytes(cols, lines);
+    size_t ahead = form.lone ? PREFETCH_BYTES : qf_tile_code_bytes(cols, lines);
     for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens) {
         EACH (line, lines) prefetch(s->tiles[0].codes, ahead + (step * lines + line) * QF_LINE_BYTES);
         EACH (half, (size_t)1 + form.halves) {
@@ -151,44 +152,48 @@ QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_i
                 group++;
                 group_end += group_cols;
             }
-            for (size_t row = 0; row < form.tiles * QF_TILE_ROWS; row += form.vectors * LANES)
-                add_step(sums, s, row, (strip_place){step, half, group}, x, tokens, form);
+            for (size_t row = 0; row < strip_tiles(form) * QF_TILE_ROWS; row += rows_at_once)
+                add_place(sums, s, (strip_place){row, step, half, group}, x, tokens, form);
         }
     }
 }
 
-QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
-    _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
-    size_t last_tile = (p->end - 1) / QF_TILE_ROWS, strip_rows = form.tiles * QF_TILE_ROWS;
-    strip s = {.w = *p->weights};
-    for (size_t i = 0; form.codes.kind == TABLE_CODES && i < QF_LEVELS; i++)
-        s.table[i] = (uint8_t)(s.w.encoding->levels[i] + 128);
+/* `sums` is [tokens of a block][STRIP_ROWS]. */
+QF_INLINE void multiply_strips(const qr_product *p, float *restrict sums, size_t all_tokens, strip_form form) {
+    size_t last_tile = (p->end - 1) / QF_TILE_ROWS, strip_rows = strip_tiles(form) * QF_TILE_ROWS;
+    strip s = {.w = *p->weights, .tables = tables_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
         const step_input *x = block_of(p->input, token);
         for (size_t row = p->first; row < p->end; row += strip_rows) {
-            EACH (i, form.tiles)
+            EACH (i, strip_tiles(form))
                 s.tiles[i] = view_tile(&s.w, qf_min(row / QF_TILE_ROWS + i, last_tile), form.codes);
-            memset(sums, 0, tokens * STRIP_ROWS * sizeof(float));
-            multiply_strip(sums, &s, x, tokens, form);
-            for (size_t i = 0; s.w.has_offsets && i < form.tiles; i++)
-                add_offsets(sums + i * QF_TILE_ROWS, p->weights, s.tiles[i], x, tokens);
             for (size_t t = 0; t < tokens; t++)
-                for (size_t r = 0; r < strip_rows && row + r < p->end; r += LANES)
-                    vf_store_some(p->out + (token + t) * p->stride + row - p->first + r,
-                                  vf_load(sums + t * STRIP_ROWS + r), p->end - row - r);
+                EACH (v, strip_rows / LANES) vf_store(sums + t * STRIP_ROWS + v * LANES, (vf){0});
+            multiply_strip(sums, &s, x, tokens, form);
+            for (size_t t = 0; t < tokens; t++)
+                EACH (v, strip_rows / LANES)
+                    if (row + v * LANES < p->end)
+                        vf_store_some(p->out + (token + t) * p->stride + row - p->first + v * LANES,
+                                  vf_load(sums + t * STRIP_ROWS + v * LANES), p->end - row - v * LANES);
         }
     }
 }
 
-QF_INLINE void multiply_integers(const qr_product *p, code_form codes) {
-    size_t tokens = p->input->tokens;
-    if (p->weights->grouping == QF_PER_GROUP && p->weights->group_size % QF_STEP_COLS) {
-        multiply_strips(p, tokens, (strip_form){codes, 2, HELD_VECTORS, true});
-    } else if (tokens == 1) {
-        multiply_strips(p, 1, (strip_form){codes, 1, 1, false});
+QF_INLINE void multiply_in_form(const qr_product *p, code_form codes, bool halves) {
+    if (p->input->tokens == 1) {
+        _Alignas(64) float sums[QF_TILE_ROWS];
+        multiply_strips(p, sums, 1, (strip_form){codes, halves, true});
     } else {
-        multiply_strips(p, tokens, (strip_form){codes, 2, HELD_VECTORS, false});
+        multiply_strips(p, p->scratch, p->input->tokens, (strip_form){codes, halves, false});
+    }
+}
+
+QF_INLINE void multiply_integers(const qr_product *p, code_form codes) {
+    if (p->weights->grouping == QF_PER_GROUP && p->weights->group_size % QF_STEP_COLS) {
+        multiply_in_form(p, codes, true);
+    } else {
+        multiply_in_form(p, codes, false);
     }
 }
 

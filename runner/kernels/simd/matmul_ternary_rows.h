@@ -55,7 +55,7 @@ QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
             ones = dot_add(ones, pair & low_code, vu_load(x->by_bit[4 * nibble + odd]));
             fours = dot_add(fours, pair & low_code << 2, vu_load(x->by_bit[4 * nibble + 2 + odd]));
         }
-    return dot_end(ones, start) + (dot_widen(fours) >> 2);
+    return dot_end(ones, start) + (dot_widen(fours, 1) >> 2);
 }
 
 /* The group scale of each lane of a chunk, without the tile's range. */

@@ -12,6 +12,8 @@ typedef struct {
     unsigned bits;  /* of an unpacked code, which is stored plus 2^(bits - 1) */
 } code_form;
 
+#define TILE_VECTORS (QF_TILE_ROWS / LANES)
+
 /* Where one tile's parts are. */
 typedef struct {
     const uint8_t *codes, *scales, *offsets;
@@ -59,12 +61,44 @@ QF_INLINE vu join_fields(const uint8_t *lines, unsigned bits, unsigned quad) {
     return codes;
 }
 
-/* `lines` is the first of these rows' words in a step. `table` holds the encoding's levels plus 128. */
-QF_INLINE vu unpack_quad(const uint8_t *lines, code_form form, const uint8_t *table, unsigned quad) {
-    if (form.kind == SPARSE_CODES)
-        return QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad);
-    vu codes = join_fields(lines, form.lines, quad);
-    return form.kind == TABLE_CODES ? vu_look_up(table, codes) : codes;
+/* Codes wider than this go as two digits of four bits, the low one first. */
+enum { WIDEST_DIGIT = DOT_BITS == 4 ? 6 : 8 };
+
+QF_INLINE size_t digit_count(code_form form) {
+    return form.bits > WIDEST_DIGIT ? 2 : 1;
+}
+
+/* Whether a code loses its bias on unpacking, and goes as a signed byte. */
+QF_INLINE bool goes_signed(code_form form) {
+    return DOT_IS_SIGNED && form.bits == 8;
+}
+
+typedef struct {
+    vu digit[2];
+} quad_digits;
+
+/* The digits of each of an encoding's levels. */
+typedef struct {
+    uint8_t digit[2][QF_LEVELS];
+} digit_tables;
+
+QF_INLINE digit_tables tables_of(const qf_encoding *encoding, code_form form) {
+    digit_tables tables = {{{0}}};
+    for (size_t i = 0; form.kind == TABLE_CODES && i < QF_LEVELS; i++) {
+        uint8_t code = (uint8_t)(encoding->levels[i] + (goes_signed(form) ? 0 : 128));
+        tables.digit[0][i] = digit_count(form) == 1 ? code : code & 15;
+        tables.digit[1][i] = code >> 4;
+    }
+    return tables;
+}
+
+/* `lines` is the first of these rows' words in a step. */
+QF_INLINE quad_digits unpack_digits(const uint8_t *lines, code_form form, const digit_tables *tables, unsigned quad) {
+    vu codes = form.kind == SPARSE_CODES ? QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad)
+                                         : join_fields(lines, form.lines, quad);
+    if (form.kind == TABLE_CODES) return (quad_digits){{vu_look_up(tables->digit[0], codes), vu_look_up(tables->digit[1], codes)}};
+    if (digit_count(form) == 2) return (quad_digits){{codes & 0x0F0F0F0F, codes >> 4 & 0x0F0F0F0F}};
+    return (quad_digits){{goes_signed(form) ? codes ^ 0x80808080 : codes}};
 }
 
 #endif

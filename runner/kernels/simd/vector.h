@@ -25,6 +25,9 @@ typedef float four_floats __attribute__((vector_size(16)));
 /* A loop of constant length, unrolled so that arrays of vectors stay in registers. */
 #define EACH(index, count) QF_UNROLL for (size_t index = 0; (index) < (count); (index)++)
 
+/* Stops the compiler from regrouping a chain of sums on x86 into a tree that doesn't fit the registers. */
+#define KEEP_ORDER(sum) __asm__("" : "+v"(sum))
+
 /* Loads and stores take any alignment. */
 QF_INLINE vu vu_load(const void *at) {
     vu v;
@@ -120,17 +123,17 @@ QF_INLINE int32_t vi_largest(vi v);
 
 /* A dot product in each lane, of unsigned bytes of `codes` with signed bytes of `x` (-127 to 127):
  *     partial = dot_begin(start); partial = dot_add(partial, codes, x); ...; dot_end(partial, start)
- * Codes have at most DOT_BITS bits. Where that is 4 the partial sums are 16 bits wide, so the largest
- * codes of all the dot_add calls must add up to 128 or less. */
+ * Where DOT_BITS is 8, any codes will do. Where it is 4 the partial sums are 16 bits wide, so the largest
+ * codes of all the dot_add calls must add up to 128 or less, as those of eight 4-bit codes do. */
 QF_INLINE vi dot_add(vi partial, vu codes, vu x);
-QF_INLINE vi dot_widen(vi partial);
+QF_INLINE vi dot_widen(vi partial, int16_t factor); /* to 32-bit sums, times the factor */
 
 QF_INLINE vi dot_begin(vi start) {
     return DOT_BITS == 4 ? (vi){0} : start;
 }
 
 QF_INLINE vi dot_end(vi partial, vi start) {
-    return DOT_BITS == 4 ? dot_widen(partial) + start : partial;
+    return DOT_BITS == 4 ? dot_widen(partial, 1) + start : partial;
 }
 
 /* The floats from `at` on, of which only `count` exist; any number will do. */
