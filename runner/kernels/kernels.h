@@ -10,7 +10,9 @@
 #include "runner/kernels/kv_cache.h"
 
 enum {
-    QR_MAX_BATCH = 512,    /* tokens in one product */
+    QR_MAX_BATCH = 512,       /* tokens in one product */
+    QR_MOST_BATCH_ROWS = 768, /* that a kernel gains from having in one call */
+    QR_LEAST_SCRATCH_BYTES = 2 << 20,
     QR_ATTENTION_ROWS = 8, /* queries in one call of `attend` */
 };
 
@@ -42,7 +44,7 @@ static inline size_t qr_rounded_bytes(size_t tokens, size_t cols) {
 
 /* The memory that one call of `multiply` may use as it likes. */
 static inline size_t qr_scratch_bytes(size_t cols) {
-    return qf_max(32 * qf_round_up(cols, 16), (size_t)64 * QR_MAX_BATCH) * sizeof(float);
+    return qf_max(32 * qf_round_up(cols, 16) * sizeof(float), QR_LEAST_SCRATCH_BYTES);
 }
 
 /* Rows `first` to `end` - 1 of a product: out[token * stride + row - first] = weights[row] . input[token]. */
@@ -60,6 +62,7 @@ typedef struct {
      * the same `round` and block may share the result. */
     void (*round)(const qr_input *input, size_t token);
     void (*multiply)(const qr_product *product);
+    bool wants_many_rows; /* it is faster the more rows a call has, up to QR_MOST_BATCH_ROWS */
 } qr_matmul;
 
 /* Queries that read the same keys and values. Rows are qr_kv_width floats, padded with zeros. */

@@ -74,12 +74,8 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return sum + (where_set(x, plus) - where_set(x, minus));
 }
 
-QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no) {
-    return (mask & yes) | (~mask & no);
-}
-
-QF_INLINE vu vu_equal_bits(vu a, vu b) {
-    return ~(a ^ b);
+QF_INLINE vu vu_average_bytes(vu a, vu b) {
+    return (vu)_mm256_avg_epu8((__m256i)a, (__m256i)b);
 }
 
 QF_INLINE vu vu_look_up(const void *table, vu indexes) {

@@ -65,12 +65,8 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return sum + (where_set(x, plus) - where_set(x, minus));
 }
 
-QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no) {
-    return (vu)vbslq_u32((uint32x4_t)mask, (uint32x4_t)yes, (uint32x4_t)no);
-}
-
-QF_INLINE vu vu_equal_bits(vu a, vu b) {
-    return ~(a ^ b);
+QF_INLINE vu vu_average_bytes(vu a, vu b) {
+    return (vu)vrhaddq_u8((uint8x16_t)a, (uint8x16_t)b);
 }
 
 QF_INLINE vu vu_look_up(const void *table, vu indexes) {

@@ -79,8 +79,10 @@ static void multiply_ternary_exact(const qr_product *p) {
 
 static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
     (void)tokens;
-    if (!exact && qf_is_quantized(weights->encoding)) return (qr_matmul){round_input, multiply_rounded};
-    return (qr_matmul){NULL, weights->encoding->id == QF_TERNARY ? multiply_ternary_exact : multiply_exact};
+    if (!exact && qf_is_quantized(weights->encoding))
+        return (qr_matmul){round_input, .multiply = multiply_rounded};
+    return (qr_matmul){NULL, .multiply = weights->encoding->id == QF_TERNARY ? multiply_ternary_exact
+                                                                             : multiply_exact};
 }
 
 static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon,

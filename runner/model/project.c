@@ -60,10 +60,18 @@ static void add_operand(job *j, const qf_module *module) {
     }
 }
 
+/* The most rows that still give every thread the same number of tasks. */
+static size_t even_share_of_rows(const job *j) {
+    size_t rows = j->operands[0].weights.rows, threads = qr_pool_size(j->session->pool);
+    size_t tasks = threads * qf_ceil_div(rows, threads * QR_MOST_BATCH_ROWS);
+    return qf_round_up(qf_ceil_div(rows, tasks), QF_TILE_ROWS);
+}
+
 /* Decoding wants tasks of a similar size in bytes, and some for every thread. A batch wants whole panels. */
 static size_t choose_task_rows(const job *j) {
-    if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
     const qf_tensor *first = &j->operands[0].weights;
+    if (j->operands[0].matmul.wants_many_rows) return even_share_of_rows(j);
+    if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
     size_t in_budget = (size_t)TASK_BYTES * 8 / (first->cols * first->encoding->bits);
     size_t in_share = first->rows / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
     return qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(qf_min(in_budget, in_share), 1), QF_TILE_ROWS));
@@ -156,7 +164,7 @@ static size_t multiply(const job *j, const operand *o, size_t first, float *out,
         &(qr_product){&o->weights, &o->input, first, first + rows, out, stride, worker->scratch});
     if (module->tensor.outliers || module->tensor.rank) add_addends(j, o, first, rows, out, stride, worker);
     if (!module->bias) return rows;
-    float bias[QR_MOST_TASK_ROWS];
+    float bias[QR_MOST_BATCH_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);
     for (size_t token = 0; token < o->input.tokens; token++)
         j->session->kernels->add_scaled(out + token * stride, bias, 1, rows);

@@ -26,7 +26,7 @@ static qr_worker lay_out_worker(const qr_session *s, arena *a, size_t widest) {
     qr_worker worker;
     worker.scratch = take(a, qr_scratch_bytes(widest), 1);
     for (size_t i = 0; i < QF_COUNT(worker.products); i++)
-        worker.products[i] = take(a, s->batch * QR_MOST_TASK_ROWS, sizeof(float));
+        worker.products[i] = take(a, s->batch * QR_MOST_BATCH_ROWS, sizeof(float));
     worker.queries = take(a, QR_ATTENTION_ROWS * qr_kv_width(s->config->head_dim), sizeof(float));
     worker.attended = take(a, 1, qr_attended_bytes(s->config));
     return worker;

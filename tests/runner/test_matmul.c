@@ -316,6 +316,34 @@ START_TEST(worst_cases) {
 }
 END_TEST
 
+static void check_tall_product(trial t) {
+    for (size_t i = 0; i < HARD_KINDS * t.weights.cols; i++)
+        t.x[i] = hard_activation(i / t.weights.cols, i % t.weights.cols, &(uint64_t){i});
+    t.mode = ROUND_BLOCKS;
+    expectation expected = by_definition(&t);
+    for (const qr_level *level = qr_levels + 1; level < qr_levels + qr_level_count; level++) {
+        if (!level->is_usable() || !matmul_of(&t, level).wants_many_rows) continue;
+        check_level(&t, level, expected);
+        check_splits(&t, level);
+    }
+}
+
+/* Kernels that want many rows do their own work only on tall matrices. */
+START_TEST(tall_ternary_matrices) {
+    static const struct {
+        size_t format, rows, cols, tokens;
+    } shapes[] = {{1, 201, 300, 49},
+                  {6, 200, 300, 64},
+                  {0, QR_MOST_BATCH_ROWS + 197, 70, 50},
+                  {1, QR_MOST_BATCH_ROWS, 9, QR_MAX_BATCH}};
+    uint64_t seed = 7;
+    for (size_t i = 0; i < (_i == WEIGHTS_RANDOM ? QF_COUNT(shapes) : 1); i++) {
+        qf_tensor w = make_weights(&qf_ternary, shapes[i].format, shapes[i].rows, shapes[i].cols, _i, &seed);
+        check_tall_product(random_trial(w, shapes[i].tokens, &seed));
+    }
+}
+END_TEST
+
 static void check_only_middle_token_is_nan(const trial *t, const qr_level *level) {
     size_t rows = t->weights.rows;
     const float *result = multiply(t, level, rows);
@@ -359,6 +387,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, largest_shapes, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, splitting_rows_changes_no_bit, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, worst_cases, 0, QF_ENCODING_COUNT);
+    tcase_add_loop_test(tests, tall_ternary_matrices, 0, WEIGHT_PATTERN_COUNT);
     tcase_add_loop_test(tests, nan_reaches_its_own_token, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, only_quantized_weights_round_activations, 0, QF_ENCODING_COUNT);
 }

@@ -7,32 +7,39 @@
 #include "runner/kernels/simd/matmul_ternary_exact.h"
 #include "runner/kernels/simd/matmul_ternary_panel.h"
 #include "runner/kernels/simd/matmul_ternary_rows.h"
+#if VECTOR_BYTES == 32
+#include "runner/kernels/simd/matmul_ternary_tables.h"
+#endif
 
 static qr_matmul choose_ternary(const qf_tensor *weights, size_t tokens, bool exact) {
-    if (exact) return (qr_matmul){NULL, multiply_ternary_exact};
-    if (suits_ternary_rows(weights, tokens)) return (qr_matmul){round_to_chunks, multiply_ternary_rows};
-    return (qr_matmul){round_to_blocks, multiply_ternary_panels};
+    if (exact) return (qr_matmul){NULL, .multiply = multiply_ternary_exact};
+    if (suits_ternary_rows(weights, tokens))
+        return (qr_matmul){round_to_chunks, .multiply = multiply_ternary_rows};
+#if VECTOR_BYTES == 32
+    if (suits_ternary_tables(weights)) return (qr_matmul){round_to_blocks, multiply_ternary_tables, true};
+#endif
+    return (qr_matmul){round_to_blocks, .multiply = multiply_ternary_panels};
 }
 
 /* An encoding with no kernel of its own is decoded to floats, so it runs from the day it is added. */
 static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
     static const qr_matmul own[QF_FOREIGN + 1] = {
-        [QF_F32] = {NULL, multiply_f32},
-        [QF_F16] = {NULL, multiply_f16},
-        [QF_BF16] = {NULL, multiply_bf16},
-        [QF_INT3] = {round_to_steps, multiply_int3},
-        [QF_INT4] = {round_to_steps, multiply_int4},
-        [QF_INT5] = {round_to_steps, multiply_int5},
-        [QF_INT6] = {round_to_steps, multiply_int6},
-        [QF_INT8] = {round_to_steps, multiply_int8},
-        [QF_TABLE4] = {round_to_steps, multiply_table4},
-        [QF_INT4_2OF4] = {round_to_steps, multiply_int4_2of4},
+        [QF_F32] = {NULL, .multiply = multiply_f32},
+        [QF_F16] = {NULL, .multiply = multiply_f16},
+        [QF_BF16] = {NULL, .multiply = multiply_bf16},
+        [QF_INT3] = {round_to_steps, .multiply = multiply_int3},
+        [QF_INT4] = {round_to_steps, .multiply = multiply_int4},
+        [QF_INT5] = {round_to_steps, .multiply = multiply_int5},
+        [QF_INT6] = {round_to_steps, .multiply = multiply_int6},
+        [QF_INT8] = {round_to_steps, .multiply = multiply_int8},
+        [QF_TABLE4] = {round_to_steps, .multiply = multiply_table4},
+        [QF_INT4_2OF4] = {round_to_steps, .multiply = multiply_int4_2of4},
     };
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
-    if (exact && suits_int8_exact(weights)) return (qr_matmul){NULL, multiply_int8_exact};
+    if (exact && suits_int8_exact(weights)) return (qr_matmul){NULL, .multiply = multiply_int8_exact};
     qr_matmul matmul = own[weights->encoding->id];
     if (!matmul.multiply || weights->transposed || (exact && matmul.round))
-        return (qr_matmul){NULL, multiply_decoded};
+        return (qr_matmul){NULL, .multiply = multiply_decoded};
     return matmul;
 }
 

@@ -7,7 +7,8 @@
 
 #include "runner/kernels/simd/unpack.h"
 
-/* Each takes a chain of sums for each vector of a tile, and there are enough to hide the additions' latency. */
+/* Each takes a chain of sums for each vector of a tile, and there are enough to hide the additions' latency.
+ */
 enum { EXACT_TOKENS = VECTOR_BYTES == 64 ? 4 : 2, EXACT_CHAINS = 2 };
 
 /* A tile of rows and the tokens that meet it. */
@@ -62,7 +63,8 @@ QF_INLINE void multiply_exact_strip(const qr_product *p, size_t row, size_t toke
     }
     EACH (t, tokens)
         for (size_t v = 0; v < TILE_VECTORS && row + v * LANES < p->end; v++)
-            vf_store_some(p->out + qf_min(token + t, last_token) * p->stride + row - p->first + v * LANES, totals[t][v], p->end - row - v * LANES);
+            vf_store_some(p->out + qf_min(token + t, last_token) * p->stride + row - p->first + v * LANES,
+                          totals[t][v], p->end - row - v * LANES);
 }
 
 static void multiply_int8_exact(const qr_product *p) {

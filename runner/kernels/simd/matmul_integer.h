@@ -35,7 +35,8 @@ static void round_to_steps(const qr_input *input, size_t token) {
     for (size_t col = 0; col < input->cols; col += QF_STEP_COLS) {
         step_input *step = steps + col / QF_STEP_COLS * tokens;
         EACH (half, 2)
-            step->minus_half_sums[half] = SUM_FACTOR * round_columns(&r, step->codes + 16 * half, col + 16 * half, 16);
+            step->minus_half_sums[half] =
+                SUM_FACTOR * round_columns(&r, step->codes + 16 * half, col + 16 * half, 16);
         step->minus_sum = step->minus_half_sums[0] + step->minus_half_sums[1];
         step->scale = r.scale;
     }
@@ -81,7 +82,8 @@ QF_INLINE quad_digits digits_at(const strip *s, strip_place at, size_t vector, s
 QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part part) {
     size_t row = at.row + vector * LANES;
     const tile_view *tile = &s->tiles[row / QF_TILE_ROWS];
-    return load_group(&s->w, part == QF_PART_SCALES ? tile->scales : tile->offsets, tile->range, at.group, row % QF_TILE_ROWS);
+    return load_group(&s->w, part == QF_PART_SCALES ? tile->scales : tile->offsets, tile->range, at.group,
+                      row % QF_TILE_ROWS);
 }
 
 /* The weights at a place, in registers as far as they fit. */
@@ -94,27 +96,58 @@ QF_INLINE int32_t minus_sum_at(const step_input *x, strip_place at, strip_form f
     return form.halves ? x->minus_half_sums[at.half] : x->minus_sum;
 }
 
-/* Adds the weights at a place times one or two tokens to sums[token][STRIP_ROWS]. */
-QF_INLINE void add_tokens(float *sums, const strip *s, strip_place at, const held_weights *w, const step_input *x,
-                          size_t tokens, strip_form form) {
+typedef struct {
     code_dot dots[2][MOST_VECTORS];
+} token_dots;
+
+/* The codes at a place times one or two tokens. */
+QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weights *w, const step_input *x,
+                                size_t tokens, strip_form form) {
+    token_dots d;
     EACH (t, tokens)
-        EACH (v, vectors_at_once(form)) dots[t][v] = begin_code_dot(minus_sum_at(&x[t], at, form), form.codes);
+        EACH (v, vectors_at_once(form))
+            d.dots[t][v] = begin_code_dot(minus_sum_at(&x[t], at, form), form.codes);
     EACH (q, quads_at_once(form))
         EACH (t, tokens) {
             vu four = vu_splat_bytes(x[t].codes + 4 * (at.half * HALF_QUADS + q));
             EACH (v, vectors_at_once(form))
-                add_to_code_dot(&dots[t][v], form.lone ? digits_at(s, at, v, q, form) : w->codes[v][q], four, quads_at_once(form) - 1 - q, form.codes);
+                add_to_code_dot(&d.dots[t][v], form.lone ? digits_at(s, at, v, q, form) : w->codes[v][q],
+                                four, quads_at_once(form) - 1 - q, form.codes);
         }
+    return d;
+}
+
+/* Scales them, and adds them to sums[token][STRIP_ROWS]. */
+QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w, const step_input *x,
+                        size_t tokens, strip_form form) {
     EACH (t, tokens)
         EACH (v, vectors_at_once(form)) {
-            float *sum = sums + t * STRIP_ROWS + at.row + v * LANES;
-            vf_store(sum, vf_fma(vf_from_vi(dots[t][v].total), w->scales[v] * x[t].scale, vf_load(sum)));
+            float *sum = sums + t * STRIP_ROWS + v * LANES;
+            vf_store(sum, vf_fma(vf_from_vi(d->dots[t][v].total), w->scales[v] * x[t].scale, vf_load(sum)));
         }
 }
 
+/* Each pair of tokens is scaled after the next pair's products have started, which hides that long chain. */
+QF_INLINE void add_tokens(float *sums, const strip *s, strip_place at, const held_weights *w,
+                          const step_input *x, size_t tokens, strip_form form) {
+    size_t paired = tokens - tokens % 2;
+    if (paired) {
+        token_dots waiting = dot_tokens(s, at, w, x, 2, form);
+        for (size_t t = 2; t < paired; t += 2) {
+            token_dots next = dot_tokens(s, at, w, x + t, 2, form);
+            add_dots(sums + (t - 2) * STRIP_ROWS, &waiting, w, x + t - 2, 2, form);
+            waiting = next;
+        }
+        add_dots(sums + (paired - 2) * STRIP_ROWS, &waiting, w, x + paired - 2, 2, form);
+    }
+    if (paired == tokens) return;
+    token_dots last = dot_tokens(s, at, w, x + paired, 1, form);
+    add_dots(sums + paired * STRIP_ROWS, &last, w, x + paired, 1, form);
+}
+
 /* An offset meets only the sum of the activations. */
-QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens, strip_form form) {
+QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+                           strip_form form) {
     EACH (v, vectors_at_once(form)) {
         vf offsets = group_at(s, at, v, QF_PART_OFFSETS);
         for (size_t t = 0; t < tokens; t++) {
@@ -125,16 +158,15 @@ QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const st
     }
 }
 
-QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens, strip_form form) {
+QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+                         strip_form form) {
     held_weights held;
     EACH (v, vectors_at_once(form)) {
         held.scales[v] = group_at(s, at, v, QF_PART_SCALES) * (1.0F / (float)code_dot_factor(form.codes));
         if (form.lone) continue;
         EACH (q, quads_at_once(form)) held.codes[v][q] = digits_at(s, at, v, q, form);
     }
-    size_t t = 0;
-    for (; t + 2 <= tokens; t += 2) add_tokens(sums + t * STRIP_ROWS, s, at, &held, x + t, 2, form);
-    if (t < tokens) add_tokens(sums + t * STRIP_ROWS, s, at, &held, x + t, 1, form);
+    add_tokens(sums + at.row, s, at, &held, x, tokens, form);
     if (form.codes.kind == PLAIN_CODES && s->w.has_offsets) add_offsets(sums, s, at, x, tokens, form);
 }
 
@@ -159,7 +191,8 @@ QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_i
 }
 
 /* `sums` is [tokens of a block][STRIP_ROWS]. */
-QF_INLINE void multiply_strips(const qr_product *p, float *restrict sums, size_t all_tokens, strip_form form) {
+QF_INLINE void multiply_strips(const qr_product *p, float *restrict sums, size_t all_tokens,
+                               strip_form form) {
     size_t last_tile = (p->end - 1) / QF_TILE_ROWS, strip_rows = strip_tiles(form) * QF_TILE_ROWS;
     strip s = {.w = *p->weights, .tables = tables_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
@@ -175,7 +208,7 @@ QF_INLINE void multiply_strips(const qr_product *p, float *restrict sums, size_t
                 EACH (v, strip_rows / LANES)
                     if (row + v * LANES < p->end)
                         vf_store_some(p->out + (token + t) * p->stride + row - p->first + v * LANES,
-                                  vf_load(sums + t * STRIP_ROWS + v * LANES), p->end - row - v * LANES);
+                                      vf_load(sums + t * STRIP_ROWS + v * LANES), p->end - row - v * LANES);
         }
     }
 }

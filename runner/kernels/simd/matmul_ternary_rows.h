@@ -45,9 +45,8 @@ static void round_to_chunks(const qr_input *input, size_t token) {
 
 /* Each lane's 32 weights times their activations. */
 QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
-    const uint32_t low_code = 0x03030303;
-    vu even = (vu)vi_splat(0x55555555), plus = pos & ~neg, zero = vu_equal_bits(pos, neg);
-    vu codes[2] = {vu_select_bits(even, zero, plus + plus), vu_select_bits(even, zero >> 1, plus)};
+    const uint32_t low_code = 0x03030303, even = 0x55555555;
+    vu codes[2] = {(pos & even) + (~neg & even), vu_average_bytes(pos & ~even, ~neg & ~even)};
     vi start = (vi)vu_load(x->minus_sums), ones = dot_begin(start), fours = {0};
     EACH (odd, 2)
         EACH (nibble, 2) {

@@ -93,10 +93,13 @@ QF_INLINE digit_tables tables_of(const qf_encoding *encoding, code_form form) {
 }
 
 /* `lines` is the first of these rows' words in a step. */
-QF_INLINE quad_digits unpack_digits(const uint8_t *lines, code_form form, const digit_tables *tables, unsigned quad) {
-    vu codes = form.kind == SPARSE_CODES ? QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad)
-                                         : join_fields(lines, form.lines, quad);
-    if (form.kind == TABLE_CODES) return (quad_digits){{vu_look_up(tables->digit[0], codes), vu_look_up(tables->digit[1], codes)}};
+QF_INLINE quad_digits unpack_digits(const uint8_t *lines, code_form form, const digit_tables *tables,
+                                    unsigned quad) {
+    vu codes = form.kind == SPARSE_CODES
+                   ? QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad)
+                   : join_fields(lines, form.lines, quad);
+    if (form.kind == TABLE_CODES)
+        return (quad_digits){{vu_look_up(tables->digit[0], codes), vu_look_up(tables->digit[1], codes)}};
     if (digit_count(form) == 2) return (quad_digits){{codes & 0x0F0F0F0F, codes >> 4 & 0x0F0F0F0F}};
     return (quad_digits){{goes_signed(form) ? codes ^ 0x80808080 : codes}};
 }

@@ -105,9 +105,8 @@ QF_INLINE vi vi_max(vi a, vi b);
 QF_INLINE vi vi_round(vf v); /* to nearest, ties to even */
 QF_INLINE vf vf_permute(vf v, vi lanes);
 
-/* Bit by bit: `yes` where the mask is set and `no` elsewhere; and whether a and b are equal. */
-QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no);
-QF_INLINE vu vu_equal_bits(vu a, vu b);
+/* (a + b + 1) / 2 in each unsigned byte. */
+QF_INLINE vu vu_average_bytes(vu a, vu b);
 
 /* Replaces each byte, which is below 16, with that entry of a table. */
 QF_INLINE vu vu_look_up(const void *table, vu indexes);

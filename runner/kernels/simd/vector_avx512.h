@@ -66,12 +66,8 @@ QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus) {
     return _mm512_mask_sub_ps(sum, _kandn_mask16((__mmask16)plus, (__mmask16)minus), sum, x);
 }
 
-QF_INLINE vu vu_select_bits(vu mask, vu yes, vu no) {
-    return (vu)_mm512_ternarylogic_epi32((__m512i)no, (__m512i)yes, (__m512i)mask, 0xD8);
-}
-
-QF_INLINE vu vu_equal_bits(vu a, vu b) {
-    return (vu)_mm512_ternarylogic_epi32((__m512i)a, (__m512i)b, (__m512i)b, 0xC3);
+QF_INLINE vu vu_average_bytes(vu a, vu b) {
+    return (vu)_mm512_avg_epu8((__m512i)a, (__m512i)b);
 }
 
 QF_INLINE vu vu_look_up(const void *table, vu indexes) {
