@@ -131,9 +131,9 @@ test: $(SUITES) $(PROGRAMS)
 KERNEL_SUITES := tests/runner/test_kernels tests/runner/test_matmul
 EMULATED := $(KERNEL_SUITES:%=$(BUILD)/emulated/%)
 ARM_SUITES := $(addprefix $(BUILD)/arm/,$(KERNEL_SUITES) tests/pack/test_encodings)
-.PHONY: check-levels check-emulated-vnni check-older-cpus check-neon
+.PHONY: check-levels check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
 
-check-levels: check-emulated-vnni check-older-cpus check-neon
+check-levels: check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
 
 # These two objects come before the library, and so replace its own.
 $(BUILD)/emulated/%.o: runner/kernels/%.c $(BUILD)/obj/runner/kernels/%.o
@@ -144,6 +144,22 @@ $(EMULATED): $(BUILD)/emulated/%: $(BUILD)/obj/%.o $(BUILD)/emulated/level_vnni.
 	$(call link,$$($(PKG_CONFIG) --libs check))
 
 check-emulated-vnni: $(EMULATED)
+	@tests/run_suites.sh $^
+
+# Likewise these three. They depend on a real level for the sake of its headers.
+PORTABLE := $(KERNEL_SUITES:%=$(BUILD)/portable/%)
+PORTABLE_LEVELS := $(BUILD)/portable/avx512.o $(BUILD)/portable/vnni.o
+$(PORTABLE_LEVELS): tests/runner/portable_level.c $(BUILD)/obj/runner/kernels/level_avx512.o
+	@mkdir -p $(@D)
+	$(call show,compile $@) $(COMPILE) -O1 -g0 -DQF_UNROLL= -Wno-psabi $(if $(findstring vnni,$(@F)),-DWITH_VNNI) -c $< -o $@
+$(BUILD)/portable/levels.o: runner/kernels/levels.c $(BUILD)/obj/runner/kernels/levels.o
+	@mkdir -p $(@D)
+	$(call show,compile $@) $(COMPILE) -DQR_EMULATE_AVX512 -DQR_EMULATE_VNNI -c $< -o $@
+$(PORTABLE): $(BUILD)/portable/%: $(BUILD)/obj/%.o $(PORTABLE_LEVELS) $(BUILD)/portable/levels.o \
+                                  $(LIBSUPPORT) $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,$$($(PKG_CONFIG) --libs check))
+
+check-portable-avx512: $(PORTABLE)
 	@tests/run_suites.sh $^
 
 check-older-cpus: $(PROGRAMS)

@@ -13,6 +13,7 @@ struct qr_bandwidth {
     const uint8_t *chunks[MAX_CHUNKS];
     size_t chunk_count;
     uint8_t *buffer;
+    bool prefetches; /* in this pass */
     atomic_uint checksum;
 };
 
@@ -56,11 +57,13 @@ void qr_bandwidth_free(qr_bandwidth *bandwidth) {
 static void read_chunk(void *context, size_t chunk, size_t worker) {
     (void)worker;
     qr_bandwidth *bandwidth = context;
-    uint32_t checksum = bandwidth->level->read_memory(bandwidth->chunks[chunk], CHUNK_BYTES);
+    uint32_t checksum =
+        bandwidth->level->read_memory(bandwidth->chunks[chunk], CHUNK_BYTES, bandwidth->prefetches);
     atomic_store_explicit(&bandwidth->checksum, checksum, memory_order_relaxed);
 }
 
-double qr_bandwidth_pass(qr_bandwidth *bandwidth, qr_pool *pool) {
+double qr_bandwidth_pass(qr_bandwidth *bandwidth, qr_pool *pool, bool prefetches) {
+    bandwidth->prefetches = prefetches;
     double started = qr_now();
     qr_pool_run(pool, bandwidth->chunk_count, read_chunk, bandwidth);
     return (double)bandwidth->chunk_count * CHUNK_BYTES / (qr_now() - started);

@@ -15,6 +15,6 @@ void qr_bandwidth_free(qr_bandwidth *bandwidth);
 
 /* Times one pass at the CPU's best level, and returns bytes a second. The first pass also pays for
  * mapping pages in. */
-double qr_bandwidth_pass(qr_bandwidth *bandwidth, qr_pool *pool);
+double qr_bandwidth_pass(qr_bandwidth *bandwidth, qr_pool *pool, bool prefetches);
 
 #endif

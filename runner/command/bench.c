@@ -3,6 +3,7 @@
 #include "pack/vectorize.h"
 #include "runner/bandwidth.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum { DEFAULT_PROMPT_TOKENS = 512, DEFAULT_NEW_TOKENS = 128, WARM_UP_TOKENS = 16, PASSES = 16 };
@@ -61,7 +62,7 @@ static bool feed(bench_job *job, size_t count, double *seconds, qf_error *err) {
 static bool warm_up(bench_job *job, qf_error *err) {
     qr_session *session = job->engine.session;
     double untimed = 0;
-    qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
+    qr_bandwidth_pass(job->bandwidth, qr_session_pool(session), false);
     size_t batch = qf_min(WARM_UP_TOKENS, qr_session_context(session) - 1);
     if (!feed(job, batch, &untimed, err) || !feed(job, 1, &untimed, err)) return false;
     qr_session_rewind(session, 0);
@@ -72,13 +73,14 @@ static bool warm_up(bench_job *job, qf_error *err) {
 static bool time_decoding(bench_job *job, qf_error *err) {
     qr_session *session = job->engine.session;
     qr_session_rewind(session, job->depth);
-    double seconds_per_byte = 0;
+    double seconds_per_byte[2] = {0}; /* without and with software prefetch; CPUs differ in which is faster */
     for (size_t pass = 0, done = 0; pass < PASSES; pass++) {
-        seconds_per_byte += 1 / qr_bandwidth_pass(job->bandwidth, qr_session_pool(session));
+        seconds_per_byte[pass % 2] +=
+            1 / qr_bandwidth_pass(job->bandwidth, qr_session_pool(session), pass % 2);
         for (; done < job->new_tokens * (pass + 1) / PASSES; done++)
             if (!feed(job, 1, &job->decode_seconds, err)) return false;
     }
-    job->read_rate = PASSES / seconds_per_byte;
+    job->read_rate = PASSES / (2 * fmin(seconds_per_byte[0], seconds_per_byte[1]));
     return true;
 }
 

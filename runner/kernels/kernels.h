@@ -106,11 +106,11 @@ struct qr_kernels {
 extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni,
     qr_kernels_neon;
 
-uint32_t qr_read_memory_scalar(const void *data, size_t size);
-uint32_t qr_read_memory_avx2(const void *data, size_t size);
-uint32_t qr_read_memory_avx512(const void *data, size_t size);
-uint32_t qr_read_memory_vnni(const void *data, size_t size);
-uint32_t qr_read_memory_neon(const void *data, size_t size);
+uint32_t qr_read_memory_scalar(const void *data, size_t size, bool prefetches);
+uint32_t qr_read_memory_avx2(const void *data, size_t size, bool prefetches);
+uint32_t qr_read_memory_avx512(const void *data, size_t size, bool prefetches);
+uint32_t qr_read_memory_vnni(const void *data, size_t size, bool prefetches);
+uint32_t qr_read_memory_neon(const void *data, size_t size, bool prefetches);
 
 /* Rounds `count` values that share a scale, as the fast path does; `least` bounds a from below. */
 void qr_round_activations(float *y, const float *x, size_t count, float least);

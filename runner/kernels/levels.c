@@ -20,8 +20,12 @@ static bool has_avx2(void) {
 }
 
 static bool has_avx512(void) {
+#ifdef QR_EMULATE_AVX512
+    return true;
+#else
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq");
+#endif
 }
 
 static bool has_vnni(void) {

@@ -15,9 +15,9 @@ typedef struct {
     const char *name;
     bool (*is_usable)(void); /* by this CPU and operating system */
     const qr_kernels *kernels;
-    /* Reads memory as fast as this level can, to measure bandwidth. `size` is a multiple of 256.
-     * The result depends on every byte, so that no read is optimised away. */
-    uint32_t (*read_memory)(const void *data, size_t size);
+    /* Reads two streams, with or without software prefetch, to measure bandwidth. `size` is a multiple of
+     * 256. The result depends on every byte, so that no read is optimised away. */
+    uint32_t (*read_memory)(const void *data, size_t size, bool prefetches);
 } qr_level;
 
 /* The levels in this binary, from "scalar" up to the fastest. */

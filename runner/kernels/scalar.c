@@ -153,7 +153,8 @@ static void attend(const qr_attention *a, qr_attended *result) {
     }
 }
 
-uint32_t qr_read_memory_scalar(const void *data, size_t size) {
+uint32_t qr_read_memory_scalar(const void *data, size_t size, bool prefetches) {
+    (void)prefetches;
     uint32_t sum = 0;
     for (size_t at = 0; at < size; at += sizeof sum) {
         uint32_t word;

@@ -3,7 +3,12 @@
 #include "formats/bitnet.h"
 #include "pack/transform.h"
 
-enum { TASK_BYTES = 32 << 10, FEW_TOKENS = 4, TASKS_A_THREAD = 4 };
+enum {
+    TASK_BYTES = 32 << 10,
+    FEW_TOKENS = 4,
+    TASKS_A_THREAD = 4,
+    STREAM_ROWS = 2 * QF_TILE_ROWS, /* the most that a kernel reads side by side */
+};
 
 typedef struct {
     const qf_module *module;
@@ -72,9 +77,11 @@ static size_t choose_task_rows(const job *j) {
     const qf_tensor *first = &j->operands[0].weights;
     if (j->operands[0].matmul.wants_many_rows) return even_share_of_rows(j);
     if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
-    size_t in_budget = (size_t)TASK_BYTES * 8 / (first->cols * first->encoding->bits);
+    size_t in_budget =
+        qf_round_up(qf_ceil_div((size_t)TASK_BYTES * 8, first->cols * first->encoding->bits), STREAM_ROWS);
     size_t in_share = first->rows / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
-    return qf_min(QR_MOST_TASK_ROWS, qf_round_up(qf_max(qf_min(in_budget, in_share), 1), QF_TILE_ROWS));
+    size_t unit = in_share >= STREAM_ROWS ? STREAM_ROWS : QF_TILE_ROWS;
+    return qf_min(QR_MOST_TASK_ROWS, qf_max(qf_min(in_budget, in_share) / unit, 1) * unit);
 }
 
 static void plan_tasks(job *j) {

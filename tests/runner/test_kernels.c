@@ -188,11 +188,11 @@ START_TEST(read_memory) {
     uint64_t seed = 6;
     for (size_t size = 0; size <= 1280; size += 256) {
         uint8_t *data = (uint8_t *)random_floats(size / sizeof(float), 1, &seed);
-        uint32_t sum = qr_levels[_i].read_memory(data, size);
-        ck_assert_uint_eq(sum, qr_read_memory_scalar(data, size));
+        uint32_t sum = qr_levels[_i].read_memory(data, size, false);
+        ck_assert_uint_eq(sum, qr_read_memory_scalar(data, size, false));
         for (size_t at = 0; at < size; at++) {
             data[at] ^= 1;
-            if (qr_levels[_i].read_memory(data, size) == sum)
+            if (qr_levels[_i].read_memory(data, size, at % 2) == sum)
                 ck_abort_msg("byte %zu of %zu is not read", at, size);
             data[at] ^= 1;
         }

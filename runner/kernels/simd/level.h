@@ -43,12 +43,14 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
     return matmul;
 }
 
-uint32_t LEVEL(qr_read_memory)(const void *data, size_t size) {
+uint32_t LEVEL(qr_read_memory)(const void *data, size_t size, bool prefetches) {
     vu sum = {0};
-    for (size_t at = 0; at < size; at += 256) {
-        EACH (line, 4) prefetch(data, at + 64 * line + PREFETCH_BYTES);
-        EACH (i, 256 / VECTOR_BYTES) sum += vu_load((const uint8_t *)data + at + i * VECTOR_BYTES);
-    }
+    for (size_t at = 0; at < size / 2; at += 64)
+        EACH (half, 2) {
+            const uint8_t *line = (const uint8_t *)data + half * (size / 2) + at;
+            if (prefetches) prefetch(line, PREFETCH_BYTES / 2);
+            EACH (i, 64 / VECTOR_BYTES) sum += vu_load(line + i * VECTOR_BYTES);
+        }
     uint32_t total = 0;
     EACH (lane, LANES) total += sum[lane];
     return total;

@@ -10,7 +10,6 @@
 
 enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
-    STRIP_ROWS = 2 * QF_TILE_ROWS,        /* rows that meet a block of tokens together */
     HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked step fits in registers */
     MOST_VECTORS = TILE_VECTORS > HELD_VECTORS ? TILE_VECTORS : HELD_VECTORS,
     HALF_QUADS = QF_STEP_QUADS / 2,
@@ -49,10 +48,6 @@ typedef struct {
     bool lone;   /* there is one token, so codes are used as they are unpacked */
 } strip_form;
 
-QF_INLINE size_t strip_tiles(strip_form form) {
-    return form.lone ? 1 : STRIP_ROWS / QF_TILE_ROWS;
-}
-
 QF_INLINE size_t vectors_at_once(strip_form form) {
     return form.lone ? TILE_VECTORS : HELD_VECTORS;
 }
@@ -64,26 +59,33 @@ QF_INLINE size_t quads_at_once(strip_form form) {
 /* The weights that a strip of rows is made of. */
 typedef struct {
     qf_tensor w; /* a copy, which stores to the sums can't alias */
-    tile_view tiles[STRIP_ROWS / QF_TILE_ROWS];
+    tile_view tiles[STRIP_TILES];
+    size_t tile_count;
     digit_tables tables;
 } strip;
 
-/* A place in a strip: its first row, and a step or with form.halves one half of it. */
+/* A place in a strip: rows of a tile from `row` on, and a step or with form.halves one half of it. */
 typedef struct {
+    const tile_view *tile;
     size_t row, step, half, group;
 } strip_place;
 
+/* A place's vectors lie in one tile, unless each is a whole tile. */
+QF_INLINE strip_place place_of_vector(strip_place at, size_t vector) {
+    at.tile += vector / TILE_VECTORS;
+    at.row += vector % TILE_VECTORS * LANES;
+    return at;
+}
+
 QF_INLINE quad_digits digits_at(const strip *s, strip_place at, size_t vector, size_t quad, strip_form form) {
-    size_t row = at.row + vector * LANES;
-    const uint8_t *step = s->tiles[row / QF_TILE_ROWS].codes + at.step * form.codes.lines * QF_LINE_BYTES;
-    return unpack_digits(step + row % QF_TILE_ROWS * 4, form.codes, &s->tables, at.half * HALF_QUADS + quad);
+    at = place_of_vector(at, vector);
+    const uint8_t *step = at.tile->codes + at.step * form.codes.lines * QF_LINE_BYTES;
+    return unpack_digits(step + at.row * 4, form.codes, &s->tables, at.half * HALF_QUADS + quad);
 }
 
 QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part part) {
-    size_t row = at.row + vector * LANES;
-    const tile_view *tile = &s->tiles[row / QF_TILE_ROWS];
-    return load_group(&s->w, part == QF_PART_SCALES ? tile->scales : tile->offsets, tile->range, at.group,
-                      row % QF_TILE_ROWS);
+    at = place_of_vector(at, vector);
+    return load_group(&s->w, at.tile, part, at.group, at.row);
 }
 
 /* The weights at a place, in registers as far as they fit. */
@@ -170,55 +172,71 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step
     if (form.codes.kind == PLAIN_CODES && s->w.has_offsets) add_offsets(sums, s, at, x, tokens, form);
 }
 
+/* Many tokens take long enough over a strip to fetch the whole of the next one. */
+QF_INLINE void prefetch_step(const strip *s, const tile_view *tile, size_t step, strip_form form) {
+    size_t lines = form.codes.lines, tile_bytes = qf_tile_code_bytes(s->w.cols, lines),
+           at = step * lines * QF_LINE_BYTES;
+    if (form.lone) {
+        prefetch_codes(tile, at, lines, tile_bytes);
+    } else {
+        EACH (line, lines) prefetch(tile->codes, STRIP_TILES * tile_bytes + at + line * QF_LINE_BYTES);
+    }
+}
+
+QF_INLINE void add_rows(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+                        strip_form form) {
+    size_t rows = vectors_at_once(form) * LANES, tiles = qf_ceil_div(rows, QF_TILE_ROWS);
+    for (size_t tile = 0; tile < s->tile_count; tile += tiles) {
+        at.tile = &s->tiles[tile];
+        if (at.half == 0)
+            EACH (i, tiles) prefetch_step(s, at.tile + i, at.step, form);
+        for (at.row = 0; at.row < QF_TILE_ROWS; at.row += rows)
+            add_place(sums + tile * QF_TILE_ROWS, s, at, x, tokens, form);
+    }
+}
+
 QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_input *x, size_t tokens,
                               strip_form form) {
     size_t group = 0, cols = s->w.cols, group_cols = qf_group_cols(&s->w), group_end = group_cols;
-    size_t lines = strip_tiles(form) * form.codes.lines, rows_at_once = vectors_at_once(form) * LANES;
-    /* A lone tile is a plain stream. A pair of tiles fetches the next pair. */
-    size_t ahead = form.lone ? PREFETCH_BYTES : qf_tile_code_bytes(cols, lines);
-    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens) {
-        EACH (line, lines) prefetch(s->tiles[0].codes, ahead + (step * lines + line) * QF_LINE_BYTES);
+    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens)
         EACH (half, (size_t)1 + form.halves) {
             size_t col = step * QF_STEP_COLS + 16 * half;
             if (col >= group_end && col < cols) {
                 group++;
                 group_end += group_cols;
             }
-            for (size_t row = 0; row < strip_tiles(form) * QF_TILE_ROWS; row += rows_at_once)
-                add_place(sums, s, (strip_place){row, step, half, group}, x, tokens, form);
+            add_rows(sums, s, (strip_place){.step = step, .half = half, .group = group}, x, tokens, form);
         }
-    }
 }
 
-/* `sums` is [tokens of a block][STRIP_ROWS]. */
-QF_INLINE void multiply_strips(const qr_product *p, float *restrict sums, size_t all_tokens,
-                               strip_form form) {
-    size_t last_tile = (p->end - 1) / QF_TILE_ROWS, strip_rows = strip_tiles(form) * QF_TILE_ROWS;
+QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
+    _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
+    size_t strip_rows =
+        form.lone ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS
+                  : STRIP_ROWS;
     strip s = {.w = *p->weights, .tables = tables_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
-        const step_input *x = block_of(p->input, token);
         for (size_t row = p->first; row < p->end; row += strip_rows) {
-            EACH (i, strip_tiles(form))
-                s.tiles[i] = view_tile(&s.w, qf_min(row / QF_TILE_ROWS + i, last_tile), form.codes);
+            size_t rows = qf_min(strip_rows, p->end - row);
+            s.tile_count = qf_ceil_div(rows, QF_TILE_ROWS);
+            for (size_t i = 0; i < strip_rows / QF_TILE_ROWS; i++) /* a tile past the last repeats it */
+                s.tiles[i] = view_tile(&s.w, row / QF_TILE_ROWS + qf_min(i, s.tile_count - 1), form.codes);
+            memset(sums, 0, tokens * STRIP_ROWS * sizeof *sums);
+            multiply_strip(sums, &s, block_of(p->input, token), tokens, form);
             for (size_t t = 0; t < tokens; t++)
-                EACH (v, strip_rows / LANES) vf_store(sums + t * STRIP_ROWS + v * LANES, (vf){0});
-            multiply_strip(sums, &s, x, tokens, form);
-            for (size_t t = 0; t < tokens; t++)
-                EACH (v, strip_rows / LANES)
-                    if (row + v * LANES < p->end)
-                        vf_store_some(p->out + (token + t) * p->stride + row - p->first + v * LANES,
-                                      vf_load(sums + t * STRIP_ROWS + v * LANES), p->end - row - v * LANES);
+                for (size_t r = 0; r < rows; r += LANES)
+                    vf_store_some(p->out + (token + t) * p->stride + row - p->first + r,
+                                  vf_load(sums + t * STRIP_ROWS + r), rows - r);
         }
     }
 }
 
 QF_INLINE void multiply_in_form(const qr_product *p, code_form codes, bool halves) {
     if (p->input->tokens == 1) {
-        _Alignas(64) float sums[QF_TILE_ROWS];
-        multiply_strips(p, sums, 1, (strip_form){codes, halves, true});
+        multiply_strips(p, 1, (strip_form){codes, halves, true});
     } else {
-        multiply_strips(p, p->scratch, p->input->tokens, (strip_form){codes, halves, false});
+        multiply_strips(p, p->input->tokens, (strip_form){codes, halves, false});
     }
 }
 

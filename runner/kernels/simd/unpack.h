@@ -14,32 +14,51 @@ typedef struct {
 
 #define TILE_VECTORS (QF_TILE_ROWS / LANES)
 
+/* Decoding reads a strip of two tiles side by side, since a core gets some 7% more from memory with two
+ * streams. Streams shorter than this lose as much. */
+enum { STRIP_TILES = 2, STRIP_ROWS = STRIP_TILES * QF_TILE_ROWS, LEAST_STREAM_BYTES = 12 << 10 };
+
+QF_INLINE size_t stream_count(size_t tile_bytes) {
+    return tile_bytes >= LEAST_STREAM_BYTES ? STRIP_TILES : 1;
+}
+
 /* Where one tile's parts are. */
 typedef struct {
     const uint8_t *codes, *scales, *offsets;
     float range;
+    size_t scale_bytes;
 } tile_view;
 
 QF_INLINE tile_view view_tile(const qf_tensor *w, size_t tile, code_form form) {
-    size_t scale_count = w->grouping == QF_PER_TENSOR ? 0 : tile * qf_row_groups(w) * QF_TILE_ROWS;
-    size_t skipped = scale_count * qf_scale_size(w->scale_type);
-    return (tile_view){w->part[QF_PART_CODES] + tile * qf_tile_code_bytes(w->cols, form.lines),
-                       w->part[QF_PART_SCALES] + skipped,
-                       w->has_offsets ? w->part[QF_PART_OFFSETS] + skipped : NULL,
-                       w->scale_type == QF_SCALE_F32 ? 1 : ((const float *)w->part[QF_PART_RANGES])[tile]};
+    size_t scale_count = w->grouping == QF_PER_TENSOR ? 0 : qf_row_groups(w) * QF_TILE_ROWS;
+    size_t scale_bytes = scale_count * qf_scale_size(w->scale_type), skipped = tile * scale_bytes;
+    return (tile_view){
+        w->part[QF_PART_CODES] + tile * qf_tile_code_bytes(w->cols, form.lines),
+        w->part[QF_PART_SCALES] + skipped, w->has_offsets ? w->part[QF_PART_OFFSETS] + skipped : NULL,
+        w->scale_type == QF_SCALE_F32 ? 1 : ((const float *)w->part[QF_PART_RANGES])[tile], scale_bytes};
 }
 
-/* `stored` is a tile's scales or its offsets. */
-QF_INLINE vf load_group(const qf_tensor *w, const uint8_t *stored, float range, size_t group, size_t row) {
+/* Asks for `lines` lines some way past byte `at` of a tile, which near its end lie in the tile that takes its
+ * place. */
+QF_INLINE void prefetch_codes(const tile_view *tile, size_t at, size_t lines, size_t tile_bytes) {
+    bool is_paired = stream_count(tile_bytes) > 1;
+    size_t ahead = at + (is_paired ? PREFETCH_BYTES / 2 : PREFETCH_BYTES);
+    if (is_paired && ahead >= tile_bytes) ahead += tile_bytes;
+    EACH (line, lines) prefetch(tile->codes, ahead + line * QF_LINE_BYTES);
+}
+
+/* `part` is the scales or the offsets. */
+QF_INLINE vf load_group(const qf_tensor *w, const tile_view *tile, qf_part part, size_t group, size_t row) {
+    const uint8_t *stored = part == QF_PART_SCALES ? tile->scales : tile->offsets;
     size_t index = group * QF_TILE_ROWS + row;
     if (w->scale_type == QF_SCALE_F16) {
-        prefetch(stored, 2 * index + PREFETCH_BYTES / 4);
-        return vf_load_f16(stored + 2 * index) * range;
+        if (row == 0) prefetch(stored, 2 * index + STRIP_TILES * tile->scale_bytes);
+        return vf_load_f16(stored + 2 * index) * tile->range;
     }
     if (w->scale_type == QF_SCALE_BYTE) {
-        prefetch(stored, index + PREFETCH_BYTES / 8);
+        if (row == 0) prefetch(stored, index + STRIP_TILES * tile->scale_bytes);
         vf q = vf_from_vi(vi_load_i8(stored + index));
-        return q * q * q * range;
+        return q * q * q * tile->range;
     }
     return w->grouping == QF_PER_TENSOR ? (vf)vu_splat_bytes(stored) : vf_load(stored + 4 * index);
 }
