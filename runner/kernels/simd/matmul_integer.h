@@ -129,22 +129,25 @@ QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w,
         }
 }
 
-/* Each pair of tokens is scaled after the next pair's products have started, which hides that long chain. */
-QF_INLINE void add_tokens(float *sums, const strip *s, strip_place at, const held_weights *w,
-                          const step_input *x, size_t tokens, strip_form form) {
-    size_t paired = tokens - tokens % 2;
-    if (paired) {
-        token_dots waiting = dot_tokens(s, at, w, x, 2, form);
-        for (size_t t = 2; t < paired; t += 2) {
-            token_dots next = dot_tokens(s, at, w, x + t, 2, form);
-            add_dots(sums + (t - 2) * STRIP_ROWS, &waiting, w, x + t - 2, 2, form);
-            waiting = next;
-        }
-        add_dots(sums + (paired - 2) * STRIP_ROWS, &waiting, w, x + paired - 2, 2, form);
+/* Scaling a token's products after the next one's have started hides that long chain of latencies. */
+QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at, const held_weights *w,
+                                     const step_input *x, size_t tokens, strip_form form) {
+    token_dots waiting = dot_tokens(s, at, w, x, 1, form);
+    for (const step_input *last = x + tokens - 1; x < last; x++, sums += STRIP_ROWS) {
+        token_dots next = dot_tokens(s, at, w, x + 1, 1, form);
+        add_dots(sums, &waiting, w, x, 1, form);
+        waiting = next;
     }
-    if (paired == tokens) return;
-    token_dots last = dot_tokens(s, at, w, x + paired, 1, form);
-    add_dots(sums + paired * STRIP_ROWS, &last, w, x + paired, 1, form);
+    add_dots(sums, &waiting, w, x, 1, form);
+}
+
+QF_INLINE void add_tokens_in_pairs(float *sums, const strip *s, strip_place at, const held_weights *w,
+                                   const step_input *x, size_t tokens, strip_form form) {
+    for (; tokens >= 2; tokens -= 2, x += 2, sums += (size_t)2 * STRIP_ROWS) {
+        token_dots pair = dot_tokens(s, at, w, x, 2, form);
+        add_dots(sums, &pair, w, x, 2, form);
+    }
+    if (tokens) add_tokens_overlapped(sums, s, at, w, x, 1, form);
 }
 
 /* An offset meets only the sum of the activations. */
@@ -168,7 +171,11 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step
         if (form.lone) continue;
         EACH (q, quads_at_once(form)) held.codes[v][q] = digits_at(s, at, v, q, form);
     }
-    add_tokens(sums + at.row, s, at, &held, x, tokens, form);
+    if (VECTOR_BYTES == 32) {
+        add_tokens_overlapped(sums + at.row, s, at, &held, x, tokens, form);
+    } else {
+        add_tokens_in_pairs(sums + at.row, s, at, &held, x, tokens, form);
+    }
     if (form.codes.kind == PLAIN_CODES && s->w.has_offsets) add_offsets(sums, s, at, x, tokens, form);
 }
 
