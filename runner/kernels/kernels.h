@@ -12,7 +12,8 @@
 enum {
     QR_MAX_BATCH = 512,       /* tokens in one product */
     QR_MOST_BATCH_ROWS = 768, /* that a kernel gains from having in one call */
-    QR_LEAST_SCRATCH_BYTES = 2 << 20,
+    QR_SCRATCH_BASE = 192 << 10,
+    QR_SCRATCH_PER_COLUMN = QR_MOST_BATCH_ROWS * 17 / 32,
     QR_ATTENTION_ROWS = 8, /* queries in one call of `attend` */
 };
 
@@ -44,7 +45,7 @@ static inline size_t qr_rounded_bytes(size_t tokens, size_t cols) {
 
 /* The memory that one call of `multiply` may use as it likes. */
 static inline size_t qr_scratch_bytes(size_t cols) {
-    return qf_max(32 * qf_round_up(cols, 16) * sizeof(float), QR_LEAST_SCRATCH_BYTES);
+    return QR_SCRATCH_BASE + qf_round_up(cols, QF_MAX_GROUP) * QR_SCRATCH_PER_COLUMN;
 }
 
 /* Rows `first` to `end` - 1 of a product: out[token * stride + row - first] = weights[row] . input[token]. */

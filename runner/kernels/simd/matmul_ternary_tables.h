@@ -22,17 +22,30 @@ enum {
 /* Lane 2i is token i, and lane 2i + 1 is token LANES + i. */
 typedef int16_t token_words __attribute__((vector_size(VECTOR_BYTES)));
 
+/* A row's choice from each table of a pass, as 16-bit byte offsets. */
+typedef uint64_t row_picks[2];
+
+/* `picks` is [block][pass][row], and is followed by the scales, [block][row]. */
 typedef struct {
     token_words tables[PASS_TABLES][TABLE_ENTRIES];
     token_words partials[QR_MOST_BATCH_ROWS];
-    uint64_t picks[BLOCK_PASSES][QR_MOST_BATCH_ROWS][2]; /* a 16-bit byte offset into each table */
-    float scales[QR_MOST_BATCH_ROWS];
-    vf sums[]; /* [run of TABLE_TOKENS][row][2] */
+    vf sums[QR_MOST_BATCH_ROWS][2];
+    row_picks picks[];
 } table_memory;
 
-_Static_assert(sizeof(table_memory) + sizeof(float) * QR_MAX_BATCH * QR_MOST_BATCH_ROWS <=
-                   QR_LEAST_SCRATCH_BYTES,
+_Static_assert(sizeof(table_memory) <= QR_SCRATCH_BASE &&
+                   QR_MOST_BATCH_ROWS * (BLOCK_PASSES * sizeof(row_picks) + sizeof(float)) <=
+                       (size_t)QF_MAX_GROUP * QR_SCRATCH_PER_COLUMN,
                "the scratch memory is too small");
+
+QF_INLINE row_picks *picks_of(const qr_product *p, size_t block, size_t pass) {
+    return ((table_memory *)p->scratch)->picks + (block * BLOCK_PASSES + pass) * (p->end - p->first);
+}
+
+QF_INLINE float *scales_of(const qr_product *p, size_t block) {
+    float *scales = (float *)picks_of(p, qf_ceil_div(p->input->cols, QF_MAX_GROUP), 0);
+    return scales + (p->weights->grouping == QF_PER_GROUP ? block : 0) * (p->end - p->first);
+}
 
 /* Each nibble's bits as digits of base 3, in the order of the columns. */
 QF_INLINE __m256i in_base_3(const qf_tensor *w, qf_part plane, size_t row, size_t block) {
@@ -43,7 +56,7 @@ QF_INLINE __m256i in_base_3(const qf_tensor *w, qf_part plane, size_t row, size_
     return (__m256i)vu_look_up(values, (bytes | bytes << 4) & 0x0F0F0F0F);
 }
 
-static void find_picks(table_memory *m, const qr_product *p, size_t block) {
+static void find_picks(const qr_product *p, size_t block) {
     const qf_tensor *w = p->weights;
     for (size_t r = 0; r < p->end - p->first; r++) {
         __m256i plus = _mm256_add_epi8(in_base_3(w, QF_PART_POS, p->first + r, block),
@@ -51,10 +64,12 @@ static void find_picks(table_memory *m, const qr_product *p, size_t block) {
         __m256i entries = _mm256_sub_epi8(plus, in_base_3(w, QF_PART_NEG, p->first + r, block));
         token_words even = (token_words)_mm256_unpacklo_epi8(entries, (__m256i){0}) * VECTOR_BYTES;
         token_words odd = (token_words)_mm256_unpackhi_epi8(entries, (__m256i){0}) * VECTOR_BYTES;
-        _mm256_storeu2_m128i((void *)m->picks[2][r], (void *)m->picks[0][r], (__m256i)even);
-        _mm256_storeu2_m128i((void *)m->picks[3][r], (void *)m->picks[1][r], (__m256i)odd);
+        _mm256_storeu2_m128i((void *)picks_of(p, block, 2)[r], (void *)picks_of(p, block, 0)[r],
+                             (__m256i)even);
+        _mm256_storeu2_m128i((void *)picks_of(p, block, 3)[r], (void *)picks_of(p, block, 1)[r],
+                             (__m256i)odd);
         if (block == 0 || w->grouping == QF_PER_GROUP)
-            qf_load_scales(w, p->first + r, block, 1, &m->scales[r]);
+            qf_load_scales(w, p->first + r, block, 1, scales_of(p, block) + r);
     }
 }
 
@@ -100,68 +115,81 @@ static void fill_tables(table_memory *m, const block_input *const x[TABLE_TOKENS
 }
 
 /* Four picks come in one load, since loads are what limits this kernel. */
-QF_INLINE token_words look_up_row(const table_memory *m, const uint64_t picks[2], token_words sum) {
+QF_INLINE token_words look_up_row(const table_memory *m, const row_picks picks, token_words sum) {
+    uint64_t four = 0;
     EACH (i, PASS_TABLES) {
-        sum += *(const token_words *)((const uint8_t *)m->tables[i] + (uint16_t)(picks[i / 4] >> i % 4 * 16));
+        four = i % 4 ? four >> 16 : picks[i / 4];
+        __asm__("" : "+r"(four)); /* shifted in place, not copied for each pick */
+        sum += *(const token_words *)((const uint8_t *)m->tables[i] + (i % 4 == 3 ? four : (uint16_t)four));
         KEEP_ORDER(sum);
     }
     return sum;
 }
 
-static void add_last_pass(table_memory *restrict m, vf *restrict sums, size_t rows,
-                          const block_input *const *x) {
+static void add_last_pass(const qr_product *p, size_t block, const block_input *const *x) {
+    table_memory *m = p->scratch;
+    row_picks *picks = picks_of(p, block, BLOCK_PASSES - 1);
+    const float *row_scales = scales_of(p, block);
     float scales[TABLE_TOKENS];
     EACH (t, TABLE_TOKENS) scales[t] = x[t]->scale;
-    for (size_t r = 0; r < rows; r++) {
-        __m256i words = (__m256i)look_up_row(m, m->picks[BLOCK_PASSES - 1][r], m->partials[r]);
+    for (size_t r = 0, rows = p->end - p->first; r < rows; r++) {
+        __m256i words = (__m256i)look_up_row(m, picks[r], m->partials[r]);
+        vf row_scale = vf_splat(row_scales[r]);
         EACH (half, 2) {
             vi product = (vi)_mm256_madd_epi16(words, _mm256_set1_epi32(1 << 16 * half));
-            sums[2 * r + half] = vf_fma(vf_from_vi(product), m->scales[r] * vf_load(scales + half * LANES),
-                                        sums[2 * r + half]);
+            m->sums[r][half] =
+                vf_fma(vf_from_vi(product), row_scale * vf_load(scales + half * LANES), m->sums[r][half]);
         }
     }
+}
+
+QF_INLINE void add_pass(const qr_product *p, size_t block, size_t pass) {
+    table_memory *m = p->scratch;
+    row_picks *picks = picks_of(p, block, pass);
+    size_t rows = p->end - p->first;
+#pragma GCC unroll 2
+    for (size_t r = 0; r < rows; r++)
+        m->partials[r] = look_up_row(m, picks[r], pass ? m->partials[r] : (token_words){0});
 }
 
 /* Tokens past the last repeat it. */
-static void add_table_block(table_memory *m, const qr_product *p, size_t block, size_t token) {
-    size_t rows = p->end - p->first;
+static void add_table_block(const qr_product *p, size_t block, size_t token) {
     const block_input *x[TABLE_TOKENS];
-    for (size_t t = 0; t < TABLE_TOKENS; t++)
+    for (size_t t = 0; t < TABLE_TOKENS; t++) {
         x[t] = block_at(p->input, block, qf_min(token + t, p->input->tokens - 1));
-    fill_tables(m, x, 0);
-    for (size_t r = 0; r < rows; r++) m->partials[r] = look_up_row(m, m->picks[0][r], (token_words){0});
-    for (size_t pass = 1; pass + 1 < BLOCK_PASSES; pass++) {
-        fill_tables(m, x, pass);
-        for (size_t r = 0; r < rows; r++) m->partials[r] = look_up_row(m, m->picks[pass][r], m->partials[r]);
+        EACH (line, 3) prefetch(x[t], p->input->tokens * (sizeof(block_input) + QF_MAX_GROUP) + 64 * line);
     }
-    fill_tables(m, x, BLOCK_PASSES - 1);
-    add_last_pass(m, m->sums + token / LANES * rows, rows, x);
+    EACH (pass, BLOCK_PASSES - 1) {
+        fill_tables(p->scratch, x, pass);
+        add_pass(p, block, pass);
+    }
+    fill_tables(p->scratch, x, BLOCK_PASSES - 1);
+    add_last_pass(p, block, x);
 }
 
-static void store_by_token(const table_memory *m, const qr_product *p) {
+/* The sums of LANES tokens from `token` on. */
+static void store_by_token(const qr_product *p, size_t token) {
+    const table_memory *m = p->scratch;
     size_t rows = p->end - p->first, tokens = p->input->tokens;
-    for (size_t token = 0; token < tokens; token += LANES) {
-        const vf *sums = m->sums + token / TABLE_TOKENS * 2 * rows + token / LANES % 2;
-        for (size_t row = 0; row < rows; row += LANES) {
-            vf by_row[LANES], by_token[LANES];
-            EACH (r, LANES) by_row[r] = sums[2 * qf_min(row + r, rows - 1)];
-            transpose(by_token, by_row);
-            EACH (t, LANES)
-                if (token + t < tokens)
-                    vf_store_some(p->out + (token + t) * p->stride + row, by_token[t], rows - row);
-        }
+    for (size_t row = 0; row < rows; row += LANES) {
+        vf by_row[LANES], by_token[LANES];
+        EACH (r, LANES) by_row[r] = m->sums[qf_min(row + r, rows - 1)][token / LANES % 2];
+        transpose(by_token, by_row);
+        EACH (t, LANES)
+            if (token + t < tokens)
+                vf_store_some(p->out + (token + t) * p->stride + row, by_token[t], rows - row);
     }
 }
 
 static void multiply_band_by_tables(const qr_product *p) {
     table_memory *m = p->scratch;
-    size_t tokens = p->input->tokens;
-    memset(m->sums, 0, qf_round_up(tokens, TABLE_TOKENS) * (p->end - p->first) * sizeof(float));
-    for (size_t block = 0; block * QF_MAX_GROUP < p->input->cols; block++) {
-        find_picks(m, p, block);
-        for (size_t token = 0; token < tokens; token += TABLE_TOKENS) add_table_block(m, p, block, token);
+    size_t blocks = qf_ceil_div(p->input->cols, QF_MAX_GROUP);
+    for (size_t block = 0; block < blocks; block++) find_picks(p, block);
+    for (size_t token = 0; token < p->input->tokens; token += TABLE_TOKENS) {
+        memset(m->sums, 0, (p->end - p->first) * sizeof *m->sums);
+        for (size_t block = 0; block < blocks; block++) add_table_block(p, block, token);
+        EACH (half, 2) store_by_token(p, token + half * LANES);
     }
-    store_by_token(m, p);
 }
 
 static bool suits_ternary_tables(const qf_tensor *w) {
