@@ -4,7 +4,7 @@ BUILD ?= build
 CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
 PACKAGES := gcc libc6-dev pkgconf libjansson-dev zlib1g-dev libdeflate-dev libpcre2-dev libutf8proc-dev \
-            check curl ca-certificates
+            libopenblas-dev liblapacke-dev check curl ca-certificates
 
 .PHONY: all deps demo test check-real bench bench-model lint lint-format lint-python lint-shell format clean
 .SECONDARY:
@@ -28,6 +28,7 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -DQF_VERSION='"$(VERSION)"' -I. -pthread -ffp
             -fno-math-errno -fno-trapping-math
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR)
 LIBS := -ljansson -lz -ldeflate -lpcre2-8 -lutf8proc -lm -pthread
+BLAS := -llapacke -lopenblas # for calibration, so never for qrun
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden
 
 # A kernel file's suffix picks its instruction set; the CPU is asked at run time.
@@ -88,7 +89,7 @@ $(BUILD)/obj/%.a: | $(DEPS)
 $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link)
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link)
+	$(call link,$(BLAS))
 
 # The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for libdeflate.
 $(BUILD)/obj/formats/file.o: COMPILE += -ffunction-sections
@@ -109,13 +110,13 @@ export QQ_BIN := $(abspath $(BUILD)/bin)
 
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$$($(PKG_CONFIG) --libs check))
+	$(call link,$$($(PKG_CONFIG) --libs check) $(if $(findstring /pack/,$@)$(filter $(KERNEL_SUITES),tests/$*),,$(BLAS)))
 
 # qquant again, with its calls to the filesystem going through tests/quantize/fault_shim.c.
 WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
 $(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call objects,quantize/command) \
                             $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$(WRAPPED:%=-Xlinker --wrap=%))
+	$(call link,$(WRAPPED:%=-Xlinker --wrap=%) $(BLAS))
 
 $(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
 $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
@@ -234,6 +235,21 @@ bench: $(PROGRAMS) bench-model $(call venv,tests/bench)
 	@small=$$(tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS))); \
 	$(call python,tests/bench) -B tests/bench/bench.py --bin $(BUILD)/bin --large $(BENCH_MODEL) \
 	    $${small:+--small "$$small"} $(if $(PEER),--peer "$(PEER)") $(BENCH_OPTIONS)
+
+## Quality
+
+.PHONY: quality quality-steps
+quality: $(PROGRAMS) $(call venv,tests/quality)
+	$(if $(and $(LLAMA),$(TEXT),$(CALIBRATION)),,$(error usage: make quality LLAMA=DIRECTORY TEXT=FILE CALIBRATION=FILE))
+	@$(call python,tests/quality) -B tests/quality/compare.py --bin $(BUILD)/bin --llama "$(LLAMA)" --text "$(TEXT)" \
+	    --calibration "$(CALIBRATION)" --work $(BUILD)/quality --plot docs/quality.svg \
+	    $(foreach model,$(REAL_MODELS),"$$(tests/download_model.sh "$(DOWNLOADS)" $(model))")
+
+quality-steps: $(PROGRAMS) $(call venv,tests/quality)
+	$(if $(and $(TEXT),$(CALIBRATION)),,$(error usage: make quality-steps TEXT=FILE CALIBRATION=FILE))
+	@$(call python,tests/quality) -B tests/quality/steps.py --bin $(BUILD)/bin --text "$(TEXT)" \
+	    --calibration "$(CALIBRATION)" --work $(BUILD)/quality/steps \
+	    "$$(tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS)))"
 
 ## Lint
 

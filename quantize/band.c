@@ -215,6 +215,18 @@ static const float *balance_tile(const qq_item *item, const float *tile, size_t 
     return balanced;
 }
 
+/* The sketch is not fitted, and is made afterwards. */
+static void copy_fitted(const qq_band *band, const qf_buffer *encoded) {
+    const qf_tensor *fitted = &band->item->fitted;
+    for (qf_part part = 0; part < QF_PART_COUNT; part++) {
+        if (!encoded->part[part]) continue;
+        const uint8_t *from = fitted->part[part] + qf_part_offset(fitted, part, band->first);
+        size_t bytes = qf_part_bytes(&encoded->tensor, part);
+        memcpy(encoded->part[part], from, bytes);
+        qf_release_pages(from, bytes);
+    }
+}
+
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,
                     qq_errors *errors, qf_error *err) {
     scratch_layout at = lay_out_scratch(band->item);
@@ -223,7 +235,12 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     description.rows = band->rows;
     *encoded = qf_buffer_place(&description, scratch_at(scratch, at.encoded));
     bool quantized = qf_is_quantized(description.encoding);
-    if (description.has_column_scales) qf_store_column_scales(encoded, band->item->column_scales);
+    bool is_fitted = band->item->fitted.encoding != NULL;
+    if (is_fitted)
+        copy_fitted(band, encoded);
+    else if (description.has_column_scales)
+        qf_store_column_scales(encoded, band->item->column_scales);
+    if (is_fitted && band->first == 0) errors->clipped += band->item->fitted_clipped;
 
     for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
         size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
@@ -232,7 +249,7 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
             qq_copy_tile(&band->item->exact,
                          (qq_source_tile){&band->source, band->source_first + first, tile}, encoded,
                          first / QF_TILE_ROWS, scratch_at(scratch, at.rounding));
-        else if (quantized)
+        else if (quantized && !is_fitted)
             errors->clipped +=
                 qq_round_tile(rounding, encoded, first / QF_TILE_ROWS,
                               balance_tile(band->item, tile, rows, scratch_at(scratch, at.balanced)),

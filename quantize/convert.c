@@ -4,8 +4,11 @@
 #include "formats/manifest.h"
 #include "formats/output.h"
 #include "formats/write.h"
+#include "quantize/calibrate/calibrate.h"
+#include "quantize/calibrate/layout.h"
 #include "quantize/destination.h"
 #include "quantize/json_build.h"
+#include "quantize/recipe_file.h"
 #include "quantize/report.h"
 #include "quantize/types.h"
 #include "runner/text/tokenizer.h"
@@ -21,6 +24,7 @@ enum { MOST_TABLED_BYTES = 20 << 20 };
 typedef struct {
     qq_plan plan;
     qf_output output;
+    qq_stash stash;
     qq_outcome *outcomes; /* [plan.item_count] */
     json_t *manifest, *report;
 } convert_job;
@@ -31,7 +35,7 @@ static size_t space_needed(const qq_plan *plan) {
     for (size_t i = 0; i < plan->file_count; i++) bytes += plan->files[i].size;
     for (size_t i = 0; i < companions->count; i++)
         bytes += 3 * companions->files[i].mapping.size; /* with room for a tokenizer's tables */
-    return bytes;
+    return bytes + (qq_plan_calibrates(plan) ? qq_calibration_disk_bytes(plan) : 0);
 }
 
 /* Enough to tell later whether a checkpoint is the one that was converted. */
@@ -100,16 +104,27 @@ static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
     return ok;
 }
 
-static bool write_report(convert_job *job, qf_error *err) {
-    if (!qq_warn_of_errors(&job->plan, job->outcomes, err)) return false;
-    job->report = qq_report_make(&job->plan, job->outcomes, err);
-    if (!job->report) return false;
-    char *text = json_dumps(job->report, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
+static bool write_json(convert_job *job, const char *name, const json_t *document, qf_error *err) {
+    char *text = json_dumps(document, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
     if (!text) return qf_fail(err, "out of memory");
     size_t length = strlen(text);
     text[length] = '\n';
-    bool ok = write_listed_file(job, QQ_REPORT_NAME, text, length + 1, err);
+    bool ok = write_listed_file(job, name, text, length + 1, err);
     free(text);
+    return ok;
+}
+
+static bool write_report(convert_job *job, qf_error *err) {
+    if (!qq_warn_of_errors(&job->plan, job->outcomes, err)) return false;
+    job->report = qq_report_make(&job->plan, job->outcomes, err);
+    return job->report && write_json(job, QQ_REPORT_NAME, job->report, err);
+}
+
+static bool write_recipe(convert_job *job, qf_error *err) {
+    if (!job->plan.calibration) return true;
+    json_t *recipe = qq_recipe_file_json(&job->plan);
+    bool ok = write_json(job, QQ_RECIPE_NAME, recipe, err);
+    json_decref(recipe);
     return ok;
 }
 
@@ -120,6 +135,27 @@ static bool write_manifest(convert_job *job, qf_error *err) {
     return ok;
 }
 
+static void say_nothing(const char *format, ...) {
+    (void)format;
+}
+
+static bool calibrate(convert_job *job, const qq_conversion *conversion, qf_error *err) {
+    if (!qq_plan_calibrates(&job->plan)) return true;
+    qq_workspace space = {&job->plan, &conversion->recipe->calibration, &job->stash, conversion->progress,
+                          .note = conversion->note ? conversion->note : say_nothing};
+    return qq_stash_open(&job->stash, &job->output, conversion->memo, err) &&
+           qq_calibrate(space, conversion->source, conversion->threads, err);
+}
+
+static json_t *report_dry_run(qq_plan *plan, qf_error *err) {
+    if (qq_has_target(&plan->recipe->calibration) &&
+        !qq_plan_warn(
+            plan, err,
+            "a dry run measures nothing, so the types and sizes that it shows for a target are a guess"))
+        return NULL;
+    return qq_report_make(plan, NULL, err);
+}
+
 static bool write_directory(convert_job *job, qq_source *source, const qq_conversion *conversion,
                             qf_error *err) {
     qf_replace_check *may_replace = conversion->force ? qq_replace_conversion : qq_replace_nothing;
@@ -127,10 +163,12 @@ static bool write_directory(convert_job *job, qq_source *source, const qq_conver
     return job->outcomes && qq_source_is_spared(source, conversion->output, err) &&
            qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err) &&
            (!source->bound || qf_bitnet_read_scales(&source->model, err)) &&
+           calibrate(job, conversion, err) &&
            qq_write_weights(&job->plan, job->output.staging.text, conversion->threads, conversion->progress,
                             job->outcomes, err) &&
            start_manifest(job, err) && write_companions(job, err) && write_tokenizer_tables(job, err) &&
-           write_report(job, err) && write_manifest(job, err) && qf_output_commit(&job->output, err);
+           write_report(job, err) && write_recipe(job, err) && write_manifest(job, err) &&
+           qf_output_commit(&job->output, err);
 }
 
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
@@ -140,10 +178,12 @@ json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
     json_t *report = NULL;
     if (qq_plan_make(&job.plan, source, conversion->recipe, conversion->threads, conversion->progress, err)) {
         if (conversion->dry_run)
-            report = qq_report_make(&job.plan, NULL, err);
+            report = report_dry_run(&job.plan, err);
         else if (write_directory(&job, source, conversion, err))
             report = json_incref(job.report);
     }
+    qq_stash_close(&job.stash);
+    if (job.report && report) qq_stash_discard(&job.output);
     qf_output_end(&job.output);
     json_decref(job.report);
     json_decref(job.manifest);

@@ -2,6 +2,7 @@
 #ifndef QUANTIZE_CONVERT_H
 #define QUANTIZE_CONVERT_H
 
+#include "quantize/calibrate/workspace.h"
 #include "quantize/sweep.h"
 
 typedef struct {
@@ -12,10 +13,13 @@ typedef struct {
     bool dry_run;   /* write nothing: the report has sizes but no errors */
     size_t threads; /* 0 for the default */
     qq_progress progress;
+    qq_note_fn *note; /* for the phases of calibration; may be NULL */
+    qq_memo *memo;    /* to share calibration's work with the next conversion; may be NULL */
 } qq_conversion;
 
 /* Returns the report as saved, warnings included. On failure returns NULL, and the output is either
- * as it was or, if only the last sync failed, complete. Keeps no state between calls. */
+ * as it was or, if only the last sync failed, complete. A calibration that did not end
+ * leaves its stash, from which the same conversion resumes. */
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err);
 
 #endif

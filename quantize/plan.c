@@ -1,8 +1,10 @@
 #include "quantize/plan.h"
 
 #include "formats/manifest.h"
+#include "quantize/calibrate/layout.h"
 #include "quantize/head_balance.h"
 #include "quantize/head_sketch.h"
+#include "quantize/recipe_file.h"
 #include "quantize/roles.h"
 #include "quantize/trained.h"
 #include "quantize/types.h"
@@ -78,6 +80,12 @@ static void place_parts(qq_plan *plan, qq_item *item) {
     }
 }
 
+void qq_plan_place_parts(qq_plan *plan) {
+    memset(plan->files, 0, sizeof plan->files);
+    plan->file_count = 0;
+    for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
+}
+
 size_t qq_count_class(const qq_plan *plan, qq_class class) {
     size_t count = 0;
     for (size_t i = 0; i < plan->item_count; i++) count += plan->items[i].class == class;
@@ -130,10 +138,12 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
 
     qq_assign_roles(plan->items, source);
     if (!separate_skipped(plan, err) || !qq_find_trained_ternary(plan, threads, progress, err) ||
-        !qq_choose_types(plan, err) || !qq_balance_head(plan, err) || !qq_plan_sketch(plan, err))
+        !qq_choose_types(plan, err) || !qq_balance_head(plan, err) || !qq_plan_sketch(plan, err) ||
+        !qq_plan_calibration(plan, err))
         return false;
-    for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
-    return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err);
+    qq_plan_place_parts(plan);
+    return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err) &&
+           qq_warn_of_other_text(plan, err);
 }
 
 void qq_plan_release(qq_plan *plan) {
@@ -142,6 +152,7 @@ void qq_plan_release(qq_plan *plan) {
     free(plan->head_column_scales);
     free(plan->sketch_center);
     json_decref(plan->warnings);
+    json_decref(plan->calibration);
     *plan = (qq_plan){0};
 }
 

@@ -31,7 +31,10 @@ typedef struct {
     int layer;
     qf_tensor source; /* as [out, in]; floats, or a view of codes and scales */
     qq_exact exact;
-    qf_tensor target;              /* a description: it has no parts */
+    qf_tensor target; /* a description: it has no parts */
+    bool is_pinned;   /* the user named its type, so a target leaves it */
+    qf_tensor fitted; /* the target's bytes, if calibration chose them; else it has no encoding */
+    size_t fitted_clipped;
     const float *column_scales;    /* when the target has them */
     const float *sketch_center;    /* [cols], when the target has a sketch */
     size_t offsets[QF_PART_COUNT]; /* of each part in its file */
@@ -59,7 +62,8 @@ typedef struct {
     size_t file_count;
     size_t part_file[QF_PART_COUNT]; /* indexes `files`, for the parts that some item has */
     float *head_column_scales, *sketch_center;
-    json_t *warnings; /* an array of strings */
+    json_t *warnings;    /* an array of strings */
+    json_t *calibration; /* what it measured, for the report; NULL without any */
 } qq_plan;
 
 /* Called on the caller's thread with the share done so far. Returning false cancels the work. */
@@ -72,6 +76,9 @@ typedef struct {
  * default. Borrows the source and the recipe. Release the plan even if this fails. */
 bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, size_t threads,
                   qq_progress progress, qf_error *err);
+
+/* Sets the files and the offsets in them. Call it again after changing a target. */
+void qq_plan_place_parts(qq_plan *plan);
 
 /* Accepts a zeroed plan. */
 void qq_plan_release(qq_plan *plan);

@@ -1,6 +1,7 @@
 #include "quantize/recipe.h"
 
 #include "formats/text.h"
+#include "quantize/json_build.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -15,6 +16,8 @@ qq_recipe qq_default_recipe(void) {
 void qq_recipe_release(qq_recipe *recipe) {
     for (size_t i = 0; i < recipe->override_count; i++) free(recipe->overrides[i].glob);
     free(recipe->overrides);
+    free(recipe->calibration.text.data);
+    json_decref(recipe->replayed_types);
     *recipe = qq_default_recipe();
 }
 
@@ -124,10 +127,15 @@ json_t *qq_recipe_json(const qq_recipe *recipe) {
             return NULL;
         }
     }
-    return json_pack("{ss ss ss so sf sb}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
-                     qq_name_type(qq_head_type(recipe)).text, "embedding",
-                     qq_name_type(qq_embedding_type(recipe)).text, "set", overrides, "ternary_threshold",
-                     recipe->ternary_threshold, "head_sketch", recipe->head_sketch);
+    json_t *json = json_pack(
+        "{ss ss ss so sf sb}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
+        qq_name_type(qq_head_type(recipe)).text, "embedding", qq_name_type(qq_embedding_type(recipe)).text,
+        "set", overrides, "ternary_threshold", recipe->ternary_threshold, "head_sketch", recipe->head_sketch);
+    const qq_calibration *calibration = &recipe->calibration;
+    if (qq_calibrates(calibration)) json = qq_json_set(json, "calibration", qq_calibration_json(calibration));
+    if (qq_has_target(calibration)) json = qq_json_set(json, "target", qq_target_json(calibration->target));
+    return recipe->replayed_types ? qq_json_set(json, "replayed_types", json_incref(recipe->replayed_types))
+                                  : json;
 }
 
 qf_tensor qq_describe(qq_type type, size_t rows, size_t cols) {

@@ -4,6 +4,7 @@
 
 #include "formats/json.h"
 #include "pack/tensor.h"
+#include "quantize/calibrate/settings.h"
 
 enum { QQ_DEFAULT_GROUP = 32 };
 #define QQ_DEFAULT_TERNARY_THRESHOLD 0.5
@@ -33,6 +34,8 @@ typedef struct {
     size_t override_count;
     double ternary_threshold; /* as a share of the mean magnitude */
     bool head_sketch;
+    json_t *replayed_types; /* {tensor name: type} from --recipe, which only overrides beat; or NULL */
+    qq_calibration calibration;
 } qq_recipe;
 
 qq_recipe qq_default_recipe(void);

@@ -2,6 +2,7 @@
 
 #include "formats/manifest.h"
 #include "quantize/json_build.h"
+#include "quantize/recipe_file.h"
 #include "quantize/trained.h"
 #include "quantize/types.h"
 
@@ -57,7 +58,7 @@ static totals add_up(const qq_plan *plan, const qq_outcome *outcomes, label_fn *
 bool qq_warn_of_errors(qq_plan *plan, const qq_outcome *outcomes, qf_error *err) {
     totals ternary = add_up(plan, outcomes, label_by_rounding, qf_ternary.name);
     double error = qq_relative_error(&ternary.errors);
-    if (error <= HARMLESS_TERNARY_ERROR) return true;
+    if (error <= HARMLESS_TERNARY_ERROR || plan->calibration) return true; /* which measures the harm */
     return qq_plan_warn(plan, err,
                         "the ternary tensors have a relative error of %.1f%%. A model that was not trained "
                         "for ternary weights will not be usable like this; use -t int4 or -t int8 instead",
@@ -110,6 +111,11 @@ static json_t *skipped_json(const qq_plan *plan) {
     return skipped;
 }
 
+bool qq_is_left_out_of_report(const char *file) {
+    return strcmp(file, QQ_REPORT_NAME) == 0 || strcmp(file, QQ_RECIPE_NAME) == 0 ||
+           strcmp(file, QF_TOKENIZER_TABLES_NAME) == 0;
+}
+
 static json_t *files_json(const qq_plan *plan) {
     const qq_companions *companions = &plan->source->companions;
     json_t *files = json_object();
@@ -146,6 +152,7 @@ json_t *qq_report_make(const qq_plan *plan, const qq_outcome *outcomes, qf_error
         report = qq_json_set(report, "relative_error", json_real(qq_relative_error(&matrices.errors)));
     }
     report = qq_json_set(report, "trained_ternary", trained_ternary_json(plan, outcomes));
+    if (plan->calibration) report = qq_json_set(report, "calibration", json_incref(plan->calibration));
     report = qq_json_set(report, "warnings", json_incref(plan->warnings));
     report = qq_json_set(report, "files", files_json(plan));
     report = qq_json_set(report, "types", groups_json(plan, outcomes, label_by_type));

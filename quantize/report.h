@@ -15,4 +15,7 @@ json_t *qq_report_make(const qq_plan *plan, const qq_outcome *outcomes, qf_error
 /* Loads a converted directory's report, checking it against the manifest's checksum. */
 json_t *qq_report_load(const char *directory, qf_error *err);
 
+/* Whether this is one of the files that a conversion makes and its report's "files" doesn't list. */
+bool qq_is_left_out_of_report(const char *file);
+
 #endif

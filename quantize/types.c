@@ -57,7 +57,7 @@ static bool apply_override(qq_plan *plan, const qq_override *override, qf_error 
         matched = true;
         if (item->class == QQ_KEPT && qf_is_quantized(override->type.encoding)) continue;
         set_type(item, override->type);
-        applied = true;
+        item->is_pinned = applied = true;
     }
     if (!matched)
         return qf_fail(err,
@@ -66,6 +66,30 @@ static bool apply_override(qq_plan *plan, const qq_override *override, qf_error 
                        override->glob);
     return applied || qf_fail(err, "--set '%s' matches only norms, biases or positions, which stay in float",
                               override->glob);
+}
+
+static bool replay_type(qq_item *item, const json_t *types, qf_error *err) {
+    const char *text = json_string_value(json_object_get(types, item->entry->name));
+    qq_type type;
+    if (!text)
+        return qf_fail(err, "the recipe has no type for tensor %s; it was made for another model",
+                       item->entry->name);
+    if (!qq_parse_type(&type, text, err)) return false;
+    if (item->class == QQ_KEPT && qf_is_quantized(type.encoding))
+        return qf_fail(err, "the recipe makes %s %s, but norms, biases and positions stay in float",
+                       item->entry->name, text);
+    set_type(item, type);
+    return true;
+}
+
+static bool replay_types(const qq_plan *plan, qf_error *err) {
+    const json_t *types = plan->recipe->replayed_types;
+    if (!types) return true;
+    for (size_t i = 0; i < plan->item_count; i++)
+        if (!replay_type(&plan->items[i], types, err)) return false;
+    return json_object_size(types) == plan->item_count ||
+           qf_fail(err, "the recipe has %zu tensors and %s has %zu; it was made for another model",
+                   json_object_size(types), plan->source->name, plan->item_count);
 }
 
 static bool check_trits_are_kept(const qq_item *item, qf_error *err) {
@@ -91,8 +115,11 @@ static bool warn_of_wide_matrices(qq_plan *plan, qf_error *err) {
 
 bool qq_choose_types(qq_plan *plan, qf_error *err) {
     if (!qq_check_type(qq_body_type(plan->recipe), err)) return false;
-    for (size_t i = 0; i < plan->item_count; i++)
-        set_type(&plan->items[i], type_of_class(plan, &plan->items[i]));
+    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++) {
+        set_type(item, type_of_class(plan, item));
+        item->is_pinned = item->class != QQ_KEPT && !is_left_to_source(plan->recipe, item->class);
+    }
+    if (!replay_types(plan, err)) return false;
     for (size_t i = 0; i < plan->recipe->override_count; i++)
         if (!apply_override(plan, &plan->recipe->overrides[i], err)) return false;
     for (size_t i = 0; i < plan->item_count; i++)
@@ -101,7 +128,10 @@ bool qq_choose_types(qq_plan *plan, qf_error *err) {
 }
 
 qq_type_name qq_name_class_type(const qq_plan *plan, qq_class class) {
-    qq_type_name name = qq_name_type(recipe_type(plan->recipe, class));
+    const qq_recipe *recipe = plan->recipe;
+    if (recipe->replayed_types || (qq_has_target(&recipe->calibration) && is_left_to_source(recipe, class)))
+        return (qq_type_name){"mixed"};
+    qq_type_name name = qq_name_type(recipe_type(recipe, class));
     bool first = true;
     for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++) {
         if (item->class != class || !item->exact.encoding) continue;

@@ -10,8 +10,7 @@ size_t qr_default_window(const qr_model *model) {
     return qf_min(QR_DEFAULT_WINDOW, qr_model_config(model)->context);
 }
 
-/* Sets the token that the tokenizer puts before any text, or -1. */
-static bool find_added_bos(const qr_tokenizer *tokenizer, int32_t *bos, qf_error *err) {
+bool qr_find_added_bos(const qr_tokenizer *tokenizer, int32_t *bos, qf_error *err) {
     qr_tokens plain = {0}, framed = {0};
     bool ok = qr_encode(tokenizer, "a", 1, 0, &plain, err) &&
               qr_encode(tokenizer, "a", 1, QR_ADD_SPECIAL, &framed, err);
@@ -29,7 +28,7 @@ bool qr_windows_load(qr_windows *windows, const char *path, const qr_tokenizer *
         return qf_fail(err, "a window needs %d tokens or more, not %zu", QR_MIN_WINDOW, length);
     qf_text text;
     int32_t bos;
-    if (!find_added_bos(tokenizer, &bos, err) || !qf_read_text(&text, path, QR_MAX_SCORED_BYTES, err))
+    if (!qr_find_added_bos(tokenizer, &bos, err) || !qf_read_text(&text, path, QR_MAX_SCORED_BYTES, err))
         return false;
     bool ok = qr_encode(tokenizer, text.data, text.size, QR_ADD_SPECIAL, &windows->tokens, err);
     windows->text_crc32 = qf_crc32(text.data, text.size);

@@ -23,6 +23,9 @@ typedef struct {
 /* QR_DEFAULT_WINDOW, or the model's context if that is shorter. */
 size_t qr_default_window(const qr_model *model);
 
+/* Sets the token that the tokenizer puts before any text, or -1. */
+bool qr_find_added_bos(const qr_tokenizer *tokenizer, int32_t *bos, qf_error *err);
+
 /* Reads and tokenizes a text file, in which the spellings of special tokens are plain text. Keeps at
  * most `max_windows`, or all if that is 0. Fails if the text doesn't fill one window. */
 bool qr_windows_load(qr_windows *windows, const char *path, const qr_tokenizer *tokenizer, size_t length,

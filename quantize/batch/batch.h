@@ -27,6 +27,7 @@ typedef struct {
     qq_evaluation evaluation; /* its text, if any, and its settings; the batch fills in the rest */
     double max_error, max_kl; /* for a model's relative error and its mean KL, or QQ_NO_LIMIT */
     qq_batch_observer observer;
+    qq_note_fn *note; /* as for a conversion */
 } qq_batch_request;
 
 typedef struct {
@@ -36,6 +37,7 @@ typedef struct {
     size_t job_count;
     size_t bytes_needed; /* the most that the work adds to the disk at any moment */
     bool cancelled;
+    qq_memo memo; /* what a model's calibrated jobs share */
 } qq_batch;
 
 /* Finds the jobs, and which of them are current or bound to fail. Writes nothing. Fails if there is no

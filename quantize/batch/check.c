@@ -146,6 +146,7 @@ void qq_batch_release(qq_batch *batch) {
         free(batch->jobs[i].reason);
     }
     free(batch->jobs);
+    qq_memo_release(&batch->memo);
     qq_discovery_release(&batch->found);
     *batch = (qq_batch){0};
 }

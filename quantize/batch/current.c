@@ -23,6 +23,12 @@ static bool has_same_recipe(const json_t *saved, const json_t *planned, qf_error
     return same_member(saved, planned, "recipe") || qf_fail(why_not, "the recipe has changed");
 }
 
+/* A dry run only guesses the sizes that a target leads to. */
+static bool has_same_files(const json_t *saved, const json_t *planned, qf_error *why_not) {
+    return qf_json_get(qf_json_get(planned, "recipe"), "target") || same_member(saved, planned, "files") ||
+           qf_fail(why_not, "the source's files have changed");
+}
+
 static bool has_same_source(const qq_conversion *conversion, qf_error *why_not) {
     qq_source *source = qq_source_open(conversion->source, why_not);
     bool same = source && qq_is_same_source(source, conversion->output, conversion->threads, why_not);
@@ -32,8 +38,7 @@ static bool has_same_source(const qq_conversion *conversion, qf_error *why_not) 
 
 json_t *qq_load_if_current(const qq_conversion *conversion, const json_t *planned, qf_error *why_not) {
     json_t *saved = qq_report_load(conversion->output, why_not);
-    if (saved && has_same_recipe(saved, planned, why_not) &&
-        (same_member(saved, planned, "files") || qf_fail(why_not, "the source's files have changed")) &&
+    if (saved && has_same_recipe(saved, planned, why_not) && has_same_files(saved, planned, why_not) &&
         qq_verify_files(conversion->output, conversion->threads, why_not) &&
         has_same_source(conversion, why_not))
         return saved;

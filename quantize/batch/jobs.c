@@ -13,10 +13,23 @@ static qq_type_name label_of(qq_type type) {
     return label;
 }
 
-static bool add_variant(qq_variants *variants, const char *word, qf_error *err) {
+static bool parse_variant(qq_variant *variant, qq_target_kind kind, const char *word, qf_error *err) {
+    *variant = (qq_variant){0};
+    if (kind == QQ_NO_TARGET) {
+        if (!qq_parse_type(&variant->body, word, err)) return false;
+        variant->label = label_of(variant->body);
+        return true;
+    }
+    if (!qq_parse_target(&variant->target, kind, word, err)) return false;
+    bool is_size = kind == QQ_TARGET_SIZE;
+    snprintf(variant->label.text, sizeof variant->label.text, "%.15g%s",
+             variant->target.value / (is_size ? 1e6 : 1), is_size ? "MB" : "bpw");
+    return true;
+}
+
+static bool add_variant(qq_variants *variants, qq_target_kind kind, const char *word, qf_error *err) {
     qq_variant variant;
-    if (!qq_parse_type(&variant.body, word, err)) return false;
-    variant.label = label_of(variant.body);
+    if (!parse_variant(&variant, kind, word, err)) return false;
     for (size_t i = 0; i < variants->count; i++)
         if (strcmp(variants->items[i].label.text, variant.label.text) == 0) return true;
     if (variants->count == QQ_MAX_VARIANTS)
@@ -25,20 +38,26 @@ static bool add_variant(qq_variants *variants, const char *word, qf_error *err) 
     return true;
 }
 
-bool qq_variants_add(qq_variants *variants, const char *list, qf_error *err) {
-    static const char separators[] = ", ";
+bool qq_variants_add_targets(qq_variants *variants, qq_target_kind kind, const char *list, qf_error *err) {
+    const char *separators = kind == QQ_TARGET_SIZE ? "," : ", "; /* as in "80 MB" */
     char *words = strdup(list), *rest;
     if (!words) return qf_fail(err, "out of memory");
     const char *word = strtok_r(words, separators, &rest);
-    bool ok = word || qf_fail(err, "name at least one type, such as int8,int4");
-    for (; ok && word; word = strtok_r(NULL, separators, &rest)) ok = add_variant(variants, word, err);
+    bool ok = word || qf_fail(err, "name at least one %s",
+                              kind == QQ_NO_TARGET ? "type, such as int8,int4" : "target");
+    for (; ok && word; word = strtok_r(NULL, separators, &rest)) ok = add_variant(variants, kind, word, err);
     free(words);
     return ok;
+}
+
+bool qq_variants_add(qq_variants *variants, const char *list, qf_error *err) {
+    return qq_variants_add_targets(variants, QQ_NO_TARGET, list, err);
 }
 
 qq_recipe qq_variant_recipe(const qq_variant *variant, const qq_recipe *shared) {
     qq_recipe recipe = *shared;
     recipe.body = variant->body;
+    recipe.calibration.target = variant->target;
     return recipe;
 }
 

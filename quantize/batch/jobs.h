@@ -11,6 +11,7 @@ enum { QQ_MAX_VARIANTS = 64, QQ_MAX_SHARDS = 1000000 };
 typedef struct {
     qq_type_name label; /* the name of its output directory */
     qq_type body;
+    qq_target target;
 } qq_variant;
 
 typedef struct {
@@ -20,6 +21,9 @@ typedef struct {
 
 /* Adds those of a list such as "int8,INT4:64" that aren't there yet. */
 bool qq_variants_add(qq_variants *variants, const char *list, qf_error *err);
+
+/* Likewise for targets of one kind, such as "3.5,4.5" or "60MB,80MB". */
+bool qq_variants_add_targets(qq_variants *variants, qq_target_kind kind, const char *list, qf_error *err);
 
 /* The recipe for one variant. It borrows from `shared`, and is not to be released. */
 qq_recipe qq_variant_recipe(const qq_variant *variant, const qq_recipe *shared);

@@ -23,7 +23,9 @@ bool qq_step_begin(qq_step *step, qq_batch *batch, qq_job *job, const char *acti
                                        .recipe = &step->recipe,
                                        .force = true,
                                        .threads = request->threads,
-                                       .progress = {pass_on_progress, step}};
+                                       .progress = {pass_on_progress, step},
+                                       .note = request->note,
+                                       .memo = &batch->memo};
     return pass_on_progress(step, 0) && qq_job_output(&step->output, job, request->output_root, &step->err);
 }
 

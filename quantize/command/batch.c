@@ -16,7 +16,7 @@ typedef struct {
 static bool show_progress(void *context, const char *activity, const qq_job *job, double fraction) {
     display *screen = context;
     if (job != screen->job || activity != screen->activity) {
-        *screen = (display){screen->batch, job, activity, .bar = {.label = screen->label}};
+        *screen = (display){screen->batch, job, activity, .bar = {.label = screen->label, .logs = true}};
         snprintf(screen->label, sizeof screen->label, "%s job %td of %zu", activity,
                  job - screen->batch->jobs + 1, screen->batch->job_count);
     }
@@ -109,14 +109,24 @@ static bool parse_types(void *variants, const char *text, qf_error *err) {
     return qq_variants_add(variants, text, err);
 }
 
+static bool parse_bpws(void *variants, const char *text, qf_error *err) {
+    return qq_variants_add_targets(variants, QQ_TARGET_BPW, text, err);
+}
+
+static bool parse_sizes(void *variants, const char *text, qf_error *err) {
+    return qq_variants_add_targets(variants, QQ_TARGET_SIZE, text, err);
+}
+
 static bool parse_shard(void *shard, const char *text, qf_error *err) {
     return qq_parse_shard(shard, text, err);
 }
 
 /* NULL if the options go together. */
-static const char *usage_problem(const qq_batch_request *request) {
+static const char *usage_problem(const qq_batch_request *request, const char *replayed) {
     if (!request->output_root || !request->output_root[0]) return "name the folder to write with -o OUTROOT";
-    if (!request->variants.count) return "name the types to write, such as -t int8,int4";
+    const char *problem = cli_replay_problem(request->recipe, replayed, request->variants.count > 0);
+    if (problem) return problem;
+    if (!request->variants.count && !replayed) return "name the types to write, such as -t int8,int4";
     const qq_evaluation *evaluation = &request->evaluation;
     bool measures = request->max_kl != QQ_NO_LIMIT || evaluation->context || evaluation->windows;
     return measures && !evaluation->text ? "--max-kl, --context and --windows need --text FILE" : NULL;
@@ -124,14 +134,22 @@ static const char *usage_problem(const qq_batch_request *request) {
 
 static int run(const cli_command *command, int argc, char **argv) {
     qq_recipe recipe = qq_default_recipe();
-    qq_batch_request request = {
-        .recipe = &recipe, .shard = {1, 1}, .max_error = QQ_NO_LIMIT, .max_kl = QQ_NO_LIMIT};
+    qq_batch_request request = {.recipe = &recipe,
+                                .shard = {1, 1},
+                                .max_error = QQ_NO_LIMIT,
+                                .max_kl = QQ_NO_LIMIT,
+                                .note = cli_note};
+    const char *replayed = NULL;
     bool as_json = false;
     const cli_option main_options[] = {
         {"output", 'o', CLI_TEXT, &request.output_root, "OUTROOT",
          .help = "the folder in which to write MODEL/TYPE"},
         {"type", 't', CLI_CUSTOM, &request.variants, "TYPE[,TYPE]...",
          "types of the body, as for convert, such as int8,int4:64", .parse = parse_types},
+        {"target-bpw", 0, CLI_CUSTOM, &request.variants, "B[,B]...",
+         "bits per weight to calibrate to, beside or in place of the types", .parse = parse_bpws},
+        {"target-size", 0, CLI_CUSTOM, &request.variants, "BYTES[,BYTES]...",
+         "likewise, sizes such as 60MB,80MB", .parse = parse_sizes},
         {"shard", 0, CLI_CUSTOM, &request.shard, "I/N",
          "do the I-th of N even shares of the work; count from 0 or from 1", .parse = parse_shard},
         {0},
@@ -155,7 +173,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &as_json, .help = "print the table as JSON"},
         {0},
     };
-    cli_recipe_table recipe_options = cli_recipe_options(&recipe);
+    cli_recipe_table recipe_options = cli_recipe_options(&recipe, &replayed);
     cli_run_table engine_options = cli_run_options(&request.evaluation.options);
     cli_common common = cli_parse(
         command,
@@ -164,8 +182,12 @@ static int run(const cli_command *command, int argc, char **argv) {
     request.root = common.operands.items[0];
     request.threads = common.threads;
 
-    const char *problem = usage_problem(&request);
-    int status = problem ? cli_usage_error(command, "%s", problem) : run_batch(request, as_json);
+    const char *problem = usage_problem(&request, replayed);
+    if (replayed) request.variants = (qq_variants){{{.label = {"recipe"}}}, 1};
+    qf_error err;
+    int status = problem                                    ? cli_usage_error(command, "%s", problem)
+                 : cli_recipe_load(&recipe, replayed, &err) ? run_batch(request, as_json)
+                                                            : cli_fail(&err);
     qq_recipe_release(&recipe);
     return status;
 }

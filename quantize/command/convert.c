@@ -17,7 +17,7 @@ static void print_result(const qq_conversion *conversion, const json_t *report) 
 }
 
 static int convert(qq_conversion conversion, bool as_json) {
-    cli_progress bar = {.label = "converting"};
+    cli_progress bar = {.label = "converting", .logs = qq_calibrates(&conversion.recipe->calibration)};
     conversion.progress = (qq_progress){cli_show_progress, &bar};
     double start = qr_now();
     qf_error err;
@@ -41,9 +41,29 @@ static int convert(qq_conversion conversion, bool as_json) {
     return status;
 }
 
+static bool set_target(qq_target *target, qq_target_kind kind, const char *text, qf_error *err) {
+    if (target->kind != QQ_NO_TARGET && target->kind != kind)
+        return qf_fail(err, "give only one of --target-bpw, --target-size and --max-kl");
+    return qq_parse_target(target, kind, text, err);
+}
+
+static bool parse_bpw(void *target, const char *text, qf_error *err) {
+    return set_target(target, QQ_TARGET_BPW, text, err);
+}
+
+static bool parse_size(void *target, const char *text, qf_error *err) {
+    return set_target(target, QQ_TARGET_SIZE, text, err);
+}
+
+static bool parse_kl(void *target, const char *text, qf_error *err) {
+    return set_target(target, QQ_TARGET_KL, text, err);
+}
+
 static int run(const cli_command *command, int argc, char **argv) {
     qq_recipe recipe = qq_default_recipe();
-    qq_conversion conversion = {.recipe = &recipe};
+    qq_conversion conversion = {.recipe = &recipe, .note = cli_note};
+    qq_target *target = &recipe.calibration.target;
+    const char *replayed = NULL;
     bool as_json = false;
     const cli_option main_options[] = {
         {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
@@ -51,6 +71,12 @@ static int run(const cli_command *command, int argc, char **argv) {
          "type of the body: auto (int4, or ternary if trained so), ternary, int3, int4, table4, int5, int6, "
          "int8, int4-2of4, f16, bf16, f32 or f64",
          .parse = cli_parse_type},
+        {"target-bpw", 0, CLI_CUSTOM, target, "B",
+         "calibrate, and choose each tensor's type for at most B bits per weight", .parse = parse_bpw},
+        {"target-size", 0, CLI_CUSTOM, target, "BYTES",
+         "likewise, for tensors of at most this size, such as 80MB", .parse = parse_size},
+        {"max-kl", 0, CLI_CUSTOM, target, "K", "likewise, for a mean KL of at most K on held-out text",
+         .parse = parse_kl},
         {0},
     };
     const cli_option run_options[] = {
@@ -59,15 +85,20 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &as_json, .help = "print the report as JSON"},
         {0},
     };
-    cli_recipe_table recipe_options = cli_recipe_options(&recipe);
+    cli_recipe_table recipe_options = cli_recipe_options(&recipe, &replayed);
     cli_common common =
         cli_parse(command, CLI_TABLES(main_options, recipe_options.rows, run_options), argc, argv);
     conversion.source = common.operands.items[0];
     conversion.threads = common.threads;
 
-    int status = conversion.output || conversion.dry_run
-                     ? convert(conversion, as_json)
-                     : cli_usage_error(command, "name the directory to write with -o OUT");
+    const char *problem =
+        conversion.output || conversion.dry_run
+            ? cli_replay_problem(&recipe, replayed, recipe.body.encoding || target->kind != QQ_NO_TARGET)
+            : "name the directory to write with -o OUT";
+    qf_error err;
+    int status = problem                                    ? cli_usage_error(command, "%s", problem)
+                 : cli_recipe_load(&recipe, replayed, &err) ? convert(conversion, as_json)
+                                                            : cli_fail(&err);
     qq_recipe_release(&recipe);
     return status;
 }

@@ -1,5 +1,7 @@
 #include "quantize/command/recipe_options.h"
 
+#include "quantize/recipe_file.h"
+
 enum { MAX_TERNARY_THRESHOLD = 4 };
 
 bool cli_parse_type(void *type, const char *text, qf_error *err) {
@@ -14,7 +16,23 @@ static bool parse_override(void *recipe, const char *text, qf_error *err) {
     return qq_recipe_add_override(recipe, text, err);
 }
 
-cli_recipe_table cli_recipe_options(qq_recipe *recipe) {
+static bool parse_steps(void *calibration, const char *text, qf_error *err) {
+    return qq_parse_steps(calibration, text, err);
+}
+
+bool cli_recipe_load(qq_recipe *recipe, const char *replayed, qf_error *err) {
+    return (!replayed || qq_recipe_file_load(recipe, replayed, err)) &&
+           qq_calibration_load(&recipe->calibration, err);
+}
+
+const char *cli_replay_problem(const qq_recipe *recipe, const char *replayed, bool chooses_body) {
+    bool chooses =
+        chooses_body || recipe->body_group.given || recipe->head.encoding || recipe->embedding.encoding;
+    return replayed && chooses ? "--recipe gives every tensor's type; only --set can change one" : NULL;
+}
+
+cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
+    qq_calibration *calibration = &recipe->calibration;
     return (cli_recipe_table){{
         {"group-size", 0, CLI_CUSTOM, &recipe->body_group, "N|row|tensor",
          "weights of the body that share a scale (default 32; a row for ternary)", .parse = parse_group},
@@ -31,5 +49,18 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe) {
          .max = MAX_TERNARY_THRESHOLD},
         {"head-sketch", 0, CLI_FLAG, &recipe->head_sketch,
          .help = "also store a 4-bit copy of the head, for qrun --two-stage-head"},
+        {"recipe", 0, CLI_TEXT, replayed, "FILE",
+         .help = "take the types and settings from an earlier conversion's recipe.json"},
+        {"calibrate", 0, CLI_TEXT, &calibration->text_name, "FILE|self",
+         .help = "fit the weights to this text, or to text that the model writes"},
+        {"calibration-tokens", 0, CLI_SIZE, &calibration->tokens, "N",
+         "tokens to fit on (default 32768; 16384 for self)", .min = QQ_MIN_CALIBRATION_TOKENS,
+         .max = QQ_MAX_CALIBRATION_TOKENS},
+        {"steps", 0, CLI_CUSTOM, calibration, "LIST",
+         "calibrate with only some of search,feedback,correction,scaling,rotation", .parse = parse_steps},
+        {"outliers", 0, CLI_NUMBER, &calibration->outlier_share, "FRACTION",
+         "keep this share of each matrix's columns in f16, such as 0.005", .max = QQ_MAX_OUTLIER_SHARE},
+        {"residual-rank", 0, CLI_SIZE, &calibration->rank, "N",
+         "store a rank-N fit of each matrix's error in f16", .max = QQ_MAX_RANK},
     }};
 }

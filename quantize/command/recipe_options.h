@@ -6,10 +6,17 @@
 #include "runner/cli/options.h"
 
 typedef struct {
-    cli_option rows[7];
+    cli_option rows[13];
 } cli_recipe_table;
 
-cli_recipe_table cli_recipe_options(qq_recipe *recipe);
+/* `replayed` is set to the path that --recipe names. */
+cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed);
+
+/* Reads the files that the options name. */
+bool cli_recipe_load(qq_recipe *recipe, const char *replayed, qf_error *err);
+
+/* NULL if --recipe goes with the other options. `chooses_body` is whether there is a type or a target. */
+const char *cli_replay_problem(const qq_recipe *recipe, const char *replayed, bool chooses_body);
 
 /* A cli_option's `parse` for a qq_type. */
 bool cli_parse_type(void *type, const char *text, qf_error *err);

@@ -48,6 +48,15 @@ static void print_trained_ternary(const json_t *found) {
                       matrices);
 }
 
+static void print_calibration(const json_t *calibration) {
+    const json_t *held_out = json_object_get(calibration, "held_out");
+    cli_print_row(
+        "Calibrated on %.0f tokens; on %.0f others the mean KL is %s, and perplexity goes from %.2f to %.2f",
+        cli_number_at(calibration, "tokens"), cli_number_at(held_out, "tokens"),
+        cli_figure_cell(cli_number_at(held_out, "kl_mean")).text,
+        cli_number_at(held_out, "reference_perplexity"), cli_number_at(held_out, "perplexity"));
+}
+
 void cli_print_summary(const json_t *report) {
     double bytes = cli_number_at(report, "total_bytes");
     bool known = qf_json_get(report, "architecture") != NULL;
@@ -59,6 +68,8 @@ void cli_print_summary(const json_t *report) {
     if (trained_ternary) print_trained_ternary(trained_ternary);
     if (qf_json_get(report, "relative_error"))
         cli_print_row("Relative error over all matrices: %s", cli_error_cell(report).text);
+    const json_t *calibration = qf_json_get(report, "calibration");
+    if (calibration) print_calibration(calibration);
     size_t skipped = json_array_size(json_object_get(report, "skipped"));
     if (skipped) printf("Buffers and copies left out: %zu\n", skipped);
     print_groups(report, "types", "type");

@@ -37,6 +37,10 @@ static const qf_config *config_of(const qq_layer_trace *trace) {
     return qr_model_config(trace->reference->model);
 }
 
+static const qf_model *weights_of(const qr_session *session) {
+    return qr_model_weights(qr_session_model(session));
+}
+
 static size_t state_size(const qq_layer_trace *trace) {
     return tokens_run(trace) * config_of(trace)->hidden;
 }
@@ -65,14 +69,14 @@ void qq_layer_trace_release(qq_layer_trace *trace) {
 static void run_layer(const qq_layer_trace *trace, qr_session *session, size_t layer, const float *input,
                       float *output) {
     if (output != input) memcpy(output, input, state_size(trace) * sizeof *output);
-    qr_run_layer(session, layer, &qr_model_weights(qr_session_model(session))->layers[layer], output,
-                 tokens_run(trace), NULL);
+    qr_run_layer(session, layer, &weights_of(session)->layers[layer], output, tokens_run(trace), NULL);
 }
 
 void qq_layer_trace_run(qq_layer_trace *trace, size_t window) {
     const qq_reference *reference = trace->reference;
     trace->ids = reference->windows.tokens.ids + window * reference->windows.length;
-    qr_run_embedding(reference->session, trace->ids, tokens_run(trace), trace->states);
+    qr_run_embedding(reference->session, &weights_of(reference->session)->shared, trace->ids,
+                     tokens_run(trace), trace->states);
     for (size_t i = 0; i < config_of(trace)->layers; i++)
         run_layer(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
 }
@@ -100,8 +104,7 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
         size_t rows = qf_min(QR_STEP_ROWS, tokens_run(trace) - first);
         const float *hidden = state_before(trace, config->layers) + first * config->hidden;
         for (size_t i = 0; i < QF_COUNT(sessions); i++)
-            qr_run_head(sessions[i], &qr_model_weights(qr_session_model(sessions[i]))->shared, hidden, rows,
-                        trace->logits[i], NULL);
+            qr_run_head(sessions[i], &weights_of(sessions[i])->shared, hidden, rows, trace->logits[i], NULL);
         qq_predictions predictions = {trace->logits[0], trace->logits[1], trace->ids + first + 1, rows,
                                       config->vocab};
         qq_divergence divergences[QR_STEP_ROWS];
@@ -112,7 +115,7 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
 }
 
 void qq_layer_errors_add(qq_layer_errors *errors, const qq_layer_trace *trace, qr_session *session) {
-    qr_run_embedding(session, trace->ids, tokens_run(trace), trace->real);
+    qr_run_embedding(session, &weights_of(session)->shared, trace->ids, tokens_run(trace), trace->real);
     add_ratio(&errors->embedding, trace, trace->real, trace->states, NULL);
     for (size_t i = 0; i < errors->layer_count; i++) {
         const float *input = state_before(trace, i), *output = state_before(trace, i + 1);

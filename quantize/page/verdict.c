@@ -121,7 +121,11 @@ static qq_verdict judge_by_weights(const json_t *report) {
 
 qq_verdict qq_judge(const json_t *report, const json_t *eval, qq_eval_state eval_state) {
     if (eval) return judge_by_kl(report, eval);
-    qq_verdict verdict = judge_by_weights(report);
+    const json_t *held_out = qf_json_get(qf_json_get(report, "calibration"), "held_out");
+    qq_verdict verdict = held_out ? judge_by_kl(report, held_out) : judge_by_weights(report);
+    if (held_out)
+        APPEND(verdict.reason, " This was measured on a held-out part of the calibration text; text of "
+                               "another kind loses more.");
     if (eval_state == QQ_EVAL_STALE)
         APPEND(verdict.reason, " The eval.json here is stale: it describes other weights, and is not shown.");
     if (eval_state == QQ_EVAL_UNREADABLE)

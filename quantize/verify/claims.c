@@ -111,7 +111,7 @@ static json_t *file_sizes(const json_t *manifest) {
     json_t *sizes = json_object(), *record;
     const char *name;
     json_object_foreach (json_object_get(manifest, "files"), name, record) {
-        if (strcmp(name, QQ_REPORT_NAME) != 0 && strcmp(name, QF_TOKENIZER_TABLES_NAME) != 0)
+        if (!qq_is_left_out_of_report(name))
             sizes = qq_json_set(sizes, name, json_incref(json_object_get(record, "size")));
     }
     return sizes;

@@ -68,7 +68,7 @@ static void compare_tensors(qq_audit *audit, const qq_source *source, const qq_i
 static bool is_made(const char *name) {
     for (qf_part part = 0; part < QF_PART_COUNT; part++)
         if (strcmp(name, qf_part_file(part)) == 0) return true;
-    return strcmp(name, QQ_REPORT_NAME) == 0 || strcmp(name, QF_TOKENIZER_TABLES_NAME) == 0;
+    return qq_is_left_out_of_report(name);
 }
 
 static bool has_companion(const qq_source *source, const char *name) {

@@ -129,13 +129,25 @@ cli_amount cli_duration(double seconds) {
     return amount;
 }
 
+static void log_progress(cli_progress *progress, double now) {
+    const double log_seconds = 30, fraction = progress->fraction;
+    if (!progress->logs || fraction <= 0 || now - progress->logged < log_seconds) return;
+    progress->logged = now;
+    cli_note("%s: %.0f%%, %s left", progress->label, 100 * fraction,
+             cli_duration((now - progress->started) * (1 - fraction) / fraction).text);
+}
+
 void cli_progress_show(cli_progress *progress, double fraction) {
     if (cli_quiet) return;
     double now = qr_now();
-    if (progress->started == 0) progress->started = now;
+    if (progress->started == 0 || fraction < progress->fraction) progress->started = progress->logged = now;
+    progress->fraction = fraction;
     if (progress->drawn != 0 && now - progress->drawn < redraw_seconds) return;
     progress->drawn = now;
-    if (!isatty(STDERR_FILENO)) return;
+    if (!isatty(STDERR_FILENO)) {
+        log_progress(progress, now);
+        return;
+    }
 
     fraction = fmin(fmax(fraction, 0), 1);
     char bar[BAR_WIDTH + 1] = {0};

@@ -39,10 +39,12 @@ cli_amount cli_bytes(double bytes);
 cli_amount cli_duration(double seconds);
 
 /* A bar with the time left, drawn only when standard error is a terminal. Start from
- * (cli_progress){.label = ...}. One thread at a time; cheap to call often. */
+ * (cli_progress){.label = ...}. A fraction that falls starts the clock again. One thread at a time; cheap to
+ * call often. */
 typedef struct {
     const char *label;
-    double started, drawn;
+    bool logs; /* where there is no terminal, print a line now and then */
+    double started, drawn, logged, fraction;
 } cli_progress;
 
 void cli_progress_show(cli_progress *progress, double fraction);

@@ -8,6 +8,7 @@
 
 typedef struct {
     qr_session *session;
+    const qf_modules *shared;
     const int32_t *ids;
     float *hidden;
 } embedding_job;
@@ -15,7 +16,7 @@ typedef struct {
 static void embed_token(void *context, size_t token, size_t worker) {
     const embedding_job *j = context;
     const qr_session *s = j->session;
-    const qf_module *shared = qr_model_weights(s->model)->shared.role;
+    const qf_module *shared = j->shared->role;
     float *hidden = j->hidden + token * s->config->hidden, *learned = s->workers[worker].scratch;
     qf_decode_row(&shared[QF_ROLE_EMBEDDING].tensor, (size_t)j->ids[token], hidden);
     if (!shared[QF_ROLE_POSITIONS].weight) return;
@@ -79,7 +80,7 @@ static void run_block(qr_session *s, qr_block block, const qr_layer_pass *pass, 
 static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {
     const qf_model *model = qr_model_weights(s->model);
     const qf_config *c = s->config;
-    qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, ids, s->hidden});
+    qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, &model->shared, ids, s->hidden});
     prepare_turns(s, tokens);
     for (size_t i = 0; i < c->layers; i++) {
         size_t first_needed = i + 1 < c->layers ? 0 : tokens - scored;
@@ -90,9 +91,10 @@ static void run_batch(qr_session *s, const int32_t *ids, size_t tokens, float *l
     s->length += tokens;
 }
 
-void qr_run_embedding(qr_session *session, const int32_t *ids, size_t count, float *hidden) {
+void qr_run_embedding(qr_session *session, const qf_modules *shared, const int32_t *ids, size_t count,
+                      float *hidden) {
     session->length = 0;
-    qr_pool_run(session->pool, count, embed_token, &(embedding_job){session, ids, hidden});
+    qr_pool_run(session->pool, count, embed_token, &(embedding_job){session, shared, ids, hidden});
 }
 
 void qr_run_block(qr_session *session, size_t layer, qr_block block, const qf_modules *modules, float *hidden,

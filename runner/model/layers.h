@@ -23,8 +23,9 @@ typedef struct {
     void *context;
 } qr_observer;
 
-/* The ids must be in the vocabulary. */
-void qr_run_embedding(qr_session *session, const int32_t *ids, size_t count, float *hidden);
+/* With the embedding and positions of `shared`. The ids must be in the vocabulary. */
+void qr_run_embedding(qr_session *session, const qf_modules *shared, const int32_t *ids, size_t count,
+                      float *hidden);
 
 /* `modules` is the model's own for that layer, or a copy whose tensors were replaced by others of the
  * same shape. `observer` may be NULL. */

@@ -23,7 +23,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers.pytorch_utils import Conv1D
 
-ENCODINGS = ("int4", "int8")
+# The last has every transform and addend.
+CALIBRATED = ("--calibration-tokens=512", "--outliers=0.01", "--residual-rank=2", "--head=table4:32:byte")
+CONVERSIONS = (("int4",), ("int8",), ("int4-2of4", *CALIBRATED))
 WINDOW, WINDOW_COUNT = 512, 4
 SCORED = slice(WINDOW // 2, WINDOW - 1)
 TOLERANCE = 0.01
@@ -123,7 +125,7 @@ def compare(result: dict[str, Any], key: str, expected: float | list[float]) -> 
 
 
 def check_model(real: RealModel) -> Iterator[str]:
-    text, directories = real.given_text(), [real.convert(encoding) for encoding in ENCODINGS]
+    text, directories = real.given_text(), [real.convert(*options) for options in CONVERSIONS]
     options = ("--text", text, "--context", WINDOW, "--windows", WINDOW_COUNT, "--by-layer", "--json")
     printed = real.run("qquant", "eval", *directories, "--reference", real.directory, *options, *EXACT_PATH)
     windows = torch.tensor(real.reference_ids(text)).unfold(0, WINDOW, WINDOW)[:WINDOW_COUNT]

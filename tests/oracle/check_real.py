@@ -77,9 +77,9 @@ class RealModel:
         )
         return result
 
-    def convert(self, encoding: str) -> Path:
+    def convert(self, encoding: str, *options: str) -> Path:
         output = self.scratch / encoding
-        self.run("qquant", "convert", self.directory, "-o", output, "-t", encoding)
+        self.run("qquant", "convert", self.directory, "-o", output, "-t", encoding, *options)
         return output
 
     def greedy_ids(self, model: Path, *options: str) -> list[int]:

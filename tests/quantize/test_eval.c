@@ -39,11 +39,6 @@ static void convert_to_int4(void) {
     CONVERT(SOURCE, "-t", "int4");
 }
 
-static void assert_refused(run_result result, int status, const char *message) {
-    ck_assert_int_eq(result.status, status);
-    assert_contains(result.err, message);
-}
-
 static qq_eval_state saved_state(const char *directory) {
     json_t *result;
     qf_error err;
@@ -184,7 +179,7 @@ START_TEST(several_models_score_as_each_alone) {
     const char *int4 = copy_directory(OUT, "int4");
     CONVERT(SOURCE, "-t", "int8");
     run_result run = EVAL(int4, scratch_path("missing"), OUT, "--json", "--by-layer", "--max-kl=0");
-    assert_refused(run, 1, "missing");
+    assert_failed(run, 1, "missing");
     json_t *results = parse_json(run.out);
     ck_assert(json_array_size(results) == 3 && json_is_null(json_array_get(results, 1)));
     ck_assert(saved_state(int4) == QQ_EVAL_CURRENT && saved_state(OUT) == QQ_EVAL_CURRENT);
@@ -225,7 +220,7 @@ START_TEST(max_kl_sets_the_status) {
     convert_to_int4();
     double kl = number_at(EVAL_JSON(OUT, "--no-save"), "kl_mean");
     ck_assert(saved_state(OUT) == QQ_EVAL_ABSENT);
-    assert_refused(EVAL(OUT, format_text("--max-kl=%g", kl * 0.99)), 3, "over the limit");
+    assert_failed(EVAL(OUT, format_text("--max-kl=%g", kl * 0.99)), 3, "over the limit");
     ck_assert(saved_state(OUT) == QQ_EVAL_CURRENT);
     assert_contains(output_of(EVAL(OUT, format_text("--max-kl=%g", kl * 1.01))), format_text("%.6f", kl));
 }
@@ -234,15 +229,15 @@ END_TEST
 START_TEST(a_reference_of_another_kind_is_refused) {
     convert_to_int4();
     const char *other = copy_directory("testdata/models/gpt2", "gpt2");
-    assert_refused(EVAL(other), 1, "but the reference's is");
+    assert_failed(EVAL(other), 1, "but the reference's is");
     const char *adds_bos = word_model("adds-bos", VOCAB, true);
-    assert_refused(EVAL(OUT, "--reference", adds_bos), 1, "give different tokens");
-    assert_refused(EVAL(OUT, "--reference", scratch_path("missing")), 1, "the reference: ");
-    assert_refused(EVAL(OUT, "--context=257"), 1, "more than the model's 256");
-    assert_refused(RUN("qquant", "eval", OUT, "--text", TEXT), 2, "--reference");
-    assert_refused(RUN("qquant", "eval", OUT, "--reference", SOURCE), 2, "--text");
+    assert_failed(EVAL(OUT, "--reference", adds_bos), 1, "give different tokens");
+    assert_failed(EVAL(OUT, "--reference", scratch_path("missing")), 1, "the reference: ");
+    assert_failed(EVAL(OUT, "--context=257"), 1, "more than the model's 256");
+    assert_failed(RUN("qquant", "eval", OUT, "--text", TEXT), 2, "--reference");
+    assert_failed(RUN("qquant", "eval", OUT, "--reference", SOURCE), 2, "--text");
     write_text(TEXT, "ab");
-    assert_refused(EVAL(OUT), 1, "don't fill a window");
+    assert_failed(EVAL(OUT), 1, "don't fill a window");
     ck_assert(saved_state(OUT) == QQ_EVAL_ABSENT);
 }
 END_TEST
@@ -258,13 +253,13 @@ static void set_first_norm_weight(const char *model, uint16_t bf16) {
 
 START_TEST(a_reference_that_is_not_the_source_is_named) {
     convert_to_int4();
-    assert_refused(EVAL(OUT, "--windows=3"), 0, "fills only 2 of the 3 windows");
-    assert_refused(EVAL(OUT, "--reference", OUT), 0, "a conversion itself");
+    assert_failed(EVAL(OUT, "--windows=3"), 0, "fills only 2 of the 3 windows");
+    assert_failed(EVAL(OUT, "--reference", OUT), 0, "a conversion itself");
     update_json_file(scratch_path("source/config.json"), "{\"rms_norm_eps\": 0.1}");
-    assert_refused(EVAL(OUT), 0, "config.json differs");
+    assert_failed(EVAL(OUT), 0, "config.json differs");
     set_first_norm_weight(SOURCE, 0);
     run_result run = EVAL(OUT, "--json");
-    assert_refused(run, 0, "tensor model.norm.weight differs");
+    assert_failed(run, 0, "tensor model.norm.weight differs");
     ck_assert(json_is_false(json_object_get(parse_json(run.out), "reference_is_source")));
 }
 END_TEST
@@ -273,9 +268,9 @@ START_TEST(a_model_that_computes_nan_fails_alone) {
     convert_to_int4();
     const char *broken = copy_directory(SOURCE, "broken");
     set_first_norm_weight(broken, 0x7FC0);
-    assert_refused(EVAL(broken, OUT, "--by-layer"), 1, "broken: the model computed NaN");
+    assert_failed(EVAL(broken, OUT, "--by-layer"), 1, "broken: the model computed NaN");
     ck_assert(saved_state(OUT) == QQ_EVAL_CURRENT);
-    assert_refused(EVAL(OUT, "--reference", broken), 1, "the reference");
+    assert_failed(EVAL(OUT, "--reference", broken), 1, "the reference");
 }
 END_TEST
 
@@ -309,7 +304,7 @@ START_TEST(a_failed_save_keeps_the_old_result_and_blocks_nothing) {
 
     ck_assert_int_eq(mkdir(draft, 0777), 0);
     run_result run = EVAL(OUT, "--windows=1");
-    assert_refused(run, 1, "cannot write");
+    assert_failed(run, 1, "cannot write");
     assert_contains(run.out, "mean KL");
     ck_assert(json_equal(parse_json(read_file(scratch_path("out/" QQ_EVAL_NAME), NULL)), old));
 

@@ -85,3 +85,8 @@ char *output_of(run_result result) {
     ck_assert_msg(result.status == 0, "exit status %d: %.1500s", result.status, result.err);
     return result.out;
 }
+
+void assert_failed(run_result result, int status, const char *message) {
+    ck_assert_int_eq(result.status, status);
+    assert_contains(result.err, message);
+}

@@ -48,6 +48,9 @@ run_result run_arguments(const char *input, const char *const *arguments);
 /* Returns standard output, after checking that the run succeeded. */
 char *output_of(run_result result);
 
+/* Checks the exit status, and that standard error has the message. */
+void assert_failed(run_result result, int status, const char *message);
+
 /* A seeded generator. random_uniform is in [-1, 1). */
 uint32_t random_bits(uint64_t *state);
 float random_uniform(uint64_t *state);

@@ -1,0 +1,71 @@
+#include "quantize/calibrate/workspace.h"
+
+#include "runner/scoring.h"
+
+#include <cblas.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CRC_PIECE = 32 << 20 };
+
+static uint32_t add_file(uint32_t crc, const qf_mapping *file) {
+    for (size_t at = 0; at < file->size; at += CRC_PIECE) {
+        size_t size = qf_min(CRC_PIECE, file->size - at);
+        crc = qf_crc32_extend(crc, file->data + at, size);
+        qf_release_pages(file->data + at, size);
+    }
+    return crc;
+}
+
+static bool find_key(qq_workspace *space, qf_error *err) {
+    const qq_source *source = space->plan->source;
+    json_t *settings = qq_calibration_json(space->settings);
+    char *text = json_dumps(settings, 0);
+    json_decref(settings);
+    if (!text) return qf_fail(err, "out of memory");
+    space->key = qf_crc32_extend(qf_crc32(QF_VERSION, sizeof QF_VERSION), text, strlen(text));
+    free(text);
+    for (size_t i = 0; i < source->store.file_count; i++)
+        space->key = add_file(space->key, &source->store.files[i].mapping);
+    for (size_t i = 0; i < source->companions.count; i++)
+        space->key = add_file(space->key, &source->companions.files[i].mapping);
+    return true;
+}
+
+bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, qf_error *err) {
+    openblas_set_num_threads(1); /* the pool divides the work */
+    space->model = qr_model_open(source, err);
+    if (!space->model) return false;
+    space->session = qr_session_new(
+        space->model, &(qr_options){.threads = threads, .context = qr_default_window(space->model)}, err);
+    if (!space->session) return false;
+    space->pool = qr_session_pool(space->session);
+    space->weights = qr_model_weights(space->model);
+    space->config = qr_model_config(space->model);
+    return find_key(space, err);
+}
+
+void qq_workspace_close(qq_workspace *space) {
+    free(space->corpus.ids);
+    qr_session_free(space->session);
+    qr_model_close(space->model);
+}
+
+qq_item *qq_item_of(const qq_workspace *space, const qf_module *module) {
+    const qf_entry *entry = qf_store_find(&space->plan->source->store, module->weight->name);
+    qq_item *item = space->plan->items;
+    while (item->entry != entry) item++;
+    return item;
+}
+
+bool qq_advance(const qq_workspace *space, double fraction, qf_error *err) {
+    return !space->progress.report || space->progress.report(space->progress.context, fraction) ||
+           qf_fail(err, "cancelled");
+}
+
+void qq_release_weights(const qq_workspace *space) {
+    const qf_store *store = qr_model_store(space->model);
+    for (size_t i = 0; i < store->file_count; i++)
+        qf_release_pages(store->files[i].mapping.data, store->files[i].mapping.size);
+    qq_stash_release_pages(space->stash);
+}
