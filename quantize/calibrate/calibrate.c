@@ -10,7 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { KL_ATTEMPTS = 5 };
+enum { KL_ATTEMPTS = 5, PROGRAM_BYTES = 64 << 20 /* with the libraries and the tokenizer */ };
 
 /* A KL target's attempts aim at the first share of it, and one that reaches the second is good enough. */
 #define KL_AIM 0.9
@@ -50,7 +50,7 @@ static size_t estimate_memory(const qq_workspace *space) {
     size_t streams = stream_bytes(c, (corpus.windows + corpus.held_out) * corpus.length);
     size_t walking = fitting + body / c->layers +
                      qf_max(streams, qq_has_target(space->settings) ? streams / 8 + logits : 0);
-    return session + qf_max(walking, space->settings->text.data ? 0 : all);
+    return PROGRAM_BYTES + session + qf_max(walking, space->settings->text.data ? 0 : all);
 }
 
 /* Two standard errors over the mean, so that the target also holds on more text of the kind. */

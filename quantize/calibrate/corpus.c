@@ -33,6 +33,15 @@ static void shrink_to(qq_corpus *corpus, size_t tokens) {
     corpus->windows = qf_min(corpus->windows, count - corpus->held_out);
 }
 
+/* The windows just after the fitted ones are on the same subject, and would flatter the result. */
+static void spread_held_out(const qq_corpus *corpus, size_t tokens) {
+    int32_t *rest = corpus->ids + corpus->windows * corpus->length;
+    size_t stride = (tokens / corpus->length - corpus->windows) / corpus->held_out;
+    for (size_t i = 0; i < corpus->held_out; i++)
+        memmove(rest + i * corpus->length, rest + ((i + 1) * stride - 1) * corpus->length,
+                corpus->length * sizeof *rest);
+}
+
 static bool cut_text(qq_workspace *space, const qr_tokenizer *tokenizer, int32_t bos, qf_error *err) {
     const qf_text *text = &space->settings->text;
     qq_corpus *corpus = &space->corpus;
@@ -48,6 +57,7 @@ static bool cut_text(qq_workspace *space, const qr_tokenizer *tokenizer, int32_t
             err, "%s has %zu tokens, and calibration needs at least %d; use more text, or --calibrate %s",
             space->settings->text_name, tokens.count, QQ_MIN_CALIBRATION_TOKENS, QQ_OWN_TEXT);
     if (tokens.count < all_tokens(corpus)) shrink_to(corpus, tokens.count);
+    spread_held_out(corpus, tokens.count);
     for (size_t at = 0; bos >= 0 && at < all_tokens(corpus); at += corpus->length) corpus->ids[at] = bos;
     return corpus->windows * corpus->length >= asked ||
            qq_plan_warn(

@@ -131,7 +131,7 @@ bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const 
               compare_rungs(&fitter, first, &ratios, err);
     for (size_t i = 0; ok && i < stage->count; i++) {
         double kl;
-        ok = probe_matrix(&fitter, probe, stage, i, &kl, err);
+        ok = qq_may_go_on(space, err) && probe_matrix(&fitter, probe, stage, i, &kl, err);
         qq_effect *effect = &effects[qq_item_of(space, qq_stage_matrix(stage, i)) - space->plan->items];
         for (size_t rung = 0; ok && rung < QQ_RUNGS; rung++) effect->kl[rung] = kl * ratios.kl[rung];
     }

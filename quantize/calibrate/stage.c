@@ -122,6 +122,7 @@ bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_stream
         else
             observe_inner_stage(&g, reference, own);
         qq_moments_add(moments, space->pool, g.inputs, g.partners, streams->length);
+        ok = qq_may_go_on(space, err);
     }
     free(g.inputs);
     free(g.partners);

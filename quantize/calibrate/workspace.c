@@ -34,7 +34,8 @@ static bool find_key(qq_workspace *space, qf_error *err) {
 
 bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, qf_error *err) {
     openblas_set_num_threads(1); /* the pool divides the work */
-    space->model = qr_model_open(source, err);
+    space->share_done = qf_alloc(1, sizeof *space->share_done, err);
+    space->model = space->share_done ? qr_model_open(source, err) : NULL;
     if (!space->model) return false;
     space->session = qr_session_new(
         space->model, &(qr_options){.threads = threads, .context = qr_default_window(space->model)}, err);
@@ -47,6 +48,7 @@ bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, 
 
 void qq_workspace_close(qq_workspace *space) {
     free(space->corpus.ids);
+    free(space->share_done);
     qr_session_free(space->session);
     qr_model_close(space->model);
 }
@@ -59,8 +61,13 @@ qq_item *qq_item_of(const qq_workspace *space, const qf_module *module) {
 }
 
 bool qq_advance(const qq_workspace *space, double fraction, qf_error *err) {
+    *space->share_done = fraction;
     return !space->progress.report || space->progress.report(space->progress.context, fraction) ||
            qf_fail(err, "cancelled");
+}
+
+bool qq_may_go_on(const qq_workspace *space, qf_error *err) {
+    return qq_advance(space, *space->share_done, err);
 }
 
 void qq_release_weights(const qq_workspace *space) {

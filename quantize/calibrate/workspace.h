@@ -30,6 +30,7 @@ typedef struct {
     const qf_config *config;
     uint32_t key; /* a checksum of the source and the settings, but for the target */
     qq_corpus corpus;
+    double *share_done; /* as last reported */
 } qq_workspace;
 
 /* Fills in all from `model` on but the corpus. Close the workspace even if this fails. */
@@ -41,6 +42,9 @@ qq_item *qq_item_of(const qq_workspace *space, const qf_module *module);
 
 /* Reports the share done, and fails if the work was cancelled. */
 bool qq_advance(const qq_workspace *space, double fraction, qf_error *err);
+
+/* The same with the last share, so that a long step can be cancelled. */
+bool qq_may_go_on(const qq_workspace *space, qf_error *err);
 
 /* Drops all weights from resident memory. */
 void qq_release_weights(const qq_workspace *space);

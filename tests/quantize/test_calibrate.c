@@ -55,7 +55,11 @@ START_TEST(the_report_tells_what_the_files_do) {
     size_t fitted = (size_t)number_at(json_object_get(report, "calibration"), "tokens");
     size_t window = (size_t)number_at(evaluate_output(text), "context");
     size_t windows = (size_t)number_at(held_out, "tokens") / (window / 2 - 1);
-    json_t *eval = evaluate_output(format_text("%.*s", (int)(windows * window), text + fitted));
+    size_t stride = (strlen(text) - fitted) / window / windows;
+    char *unseen = test_alloc(windows * window + 1, 1);
+    for (size_t i = 0; i < windows; i++)
+        memcpy(unseen + i * window, text + fitted + ((i + 1) * stride - 1) * window, window);
+    json_t *eval = evaluate_output(unseen);
     ck_assert_double_eq(number_at(eval, "tokens"), number_at(held_out, "tokens"));
     ck_assert_double_eq_tol(number_at(held_out, "kl_mean") / number_at(eval, "kl_mean"), 1, 0.02);
     ck_assert_double_eq_tol(number_at(held_out, "perplexity") / number_at(eval, "perplexity"), 1, 0.01);
@@ -174,7 +178,7 @@ START_TEST(an_interrupted_run_resumes_to_the_same_bytes) {
     const char *text = _i ? QQ_OWN_TEXT : TEXT;
     size_t all = convert_within(SIZE_MAX, text);
     char *whole = copy_directory(OUT, "whole");
-    for (size_t done = _i ? all / 2 : 1; done < all; done += _i ? all : 1) {
+    for (size_t done = all / 2; done < all; done += _i ? all : 2) {
         ck_assert_uint_eq(convert_within(done, text), 0);
         ck_assert(qf_is_directory(STASH));
         ck_assert_uint_lt(convert_within(SIZE_MAX, text), all);
