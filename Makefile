@@ -110,7 +110,7 @@ export QQ_BIN := $(abspath $(BUILD)/bin)
 
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$$($(PKG_CONFIG) --libs check) $(if $(findstring /pack/,$@)$(filter $(KERNEL_SUITES),tests/$*),,$(BLAS)))
+	$(call link,$$($(PKG_CONFIG) --libs check) $(BLAS))
 
 # qquant again, with its calls to the filesystem going through tests/quantize/fault_shim.c.
 WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
@@ -133,6 +133,11 @@ KERNEL_SUITES := tests/runner/test_kernels tests/runner/test_matmul
 EMULATED := $(KERNEL_SUITES:%=$(BUILD)/emulated/%)
 ARM_SUITES := $(addprefix $(BUILD)/arm/,$(KERNEL_SUITES) tests/pack/test_encodings)
 .PHONY: check-levels check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
+
+# These link nothing of quantize/, so they cross-compile without BLAS.
+$(addprefix $(BUILD)/,$(KERNEL_SUITES) tests/pack/test_encodings): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBSUPPORT) \
+                                                                   $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,$$($(PKG_CONFIG) --libs check))
 
 check-levels: check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
 

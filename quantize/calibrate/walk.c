@@ -192,8 +192,8 @@ static bool take_steps(walker *w, qf_error *err) {
         space->note("resuming calibration after %zu of %zu layers", *done - 1, space->config->layers);
     else
         space->note("calibrating %zu layers", space->config->layers);
-    for (size_t first = *done; *done < steps;) {
-        if (!qq_advance(space, (double)(*done - first) / (double)(steps - first), err) ||
+    for (size_t first = qf_max(*done, 1); *done < steps;) { /* the layers set the pace */
+        if (!qq_advance(space, (double)(qf_max(*done, first) - first) / (double)(steps - first), err) ||
             !take_step(w, *done, err))
             return false;
         qq_release_weights(space);

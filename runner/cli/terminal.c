@@ -129,18 +129,24 @@ cli_amount cli_duration(double seconds) {
     return amount;
 }
 
+/* At the pace up to the last change of the fraction, since one step may take minutes. */
+static cli_amount time_left(const cli_progress *progress, double now) {
+    double total = (progress->changed - progress->started) / progress->fraction;
+    return cli_duration(fmax(progress->started + total - now, 0));
+}
+
 static void log_progress(cli_progress *progress, double now) {
     const double log_seconds = 30, fraction = progress->fraction;
     if (!progress->logs || fraction <= 0 || now - progress->logged < log_seconds) return;
     progress->logged = now;
-    cli_note("%s: %.0f%%, %s left", progress->label, 100 * fraction,
-             cli_duration((now - progress->started) * (1 - fraction) / fraction).text);
+    cli_note("%s: %.0f%%, %s left", progress->label, 100 * fraction, time_left(progress, now).text);
 }
 
 void cli_progress_show(cli_progress *progress, double fraction) {
     if (cli_quiet) return;
     double now = qr_now();
     if (progress->started == 0 || fraction < progress->fraction) progress->started = progress->logged = now;
+    if (fraction != progress->fraction || progress->started == now) progress->changed = now;
     progress->fraction = fraction;
     if (progress->drawn != 0 && now - progress->drawn < redraw_seconds) return;
     progress->drawn = now;
@@ -157,8 +163,7 @@ void cli_progress_show(cli_progress *progress, double fraction) {
     cli_write_escaped(stderr, progress->label, strlen(progress->label), false);
     fprintf(stderr, " [%s] %3.0f%%", bar, 100 * fraction);
     double elapsed = now - progress->started;
-    if (fraction > 0 && elapsed >= 1)
-        fprintf(stderr, ", %s left", cli_duration(elapsed * (1 - fraction) / fraction).text);
+    if (fraction > 0 && elapsed >= 1) fprintf(stderr, ", %s left", time_left(progress, now).text);
     fputs("\033[K", stderr);
     fflush(stderr);
     bar_is_showing = true;

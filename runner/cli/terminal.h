@@ -44,7 +44,7 @@ cli_amount cli_duration(double seconds);
 typedef struct {
     const char *label;
     bool logs; /* where there is no terminal, print a line now and then */
-    double started, drawn, logged, fraction;
+    double started, drawn, logged, changed, fraction;
 } cli_progress;
 
 void cli_progress_show(cli_progress *progress, double fraction);
