@@ -45,11 +45,6 @@ static void assert_problem(const json_t *result, const char *file, const char *p
     assert_contains(text_at(problem, "message"), file);
 }
 
-static void assert_refused(run_result run, int status, const char *part) {
-    assert_contains(run.err, part);
-    ck_assert_int_eq(run.status, status);
-}
-
 static char *stored(const char *name) {
     return scratch_path(format_text("out/%s", name));
 }
@@ -148,7 +143,7 @@ START_TEST(a_flipped_bit_in_any_file_is_named) {
         for (size_t j = 0; j < QF_COUNT(bits); j++) {
             flip_bit(stored(every_file[i]), bits[j]);
             assert_problem(VERIFY_ALONE(FAILED), every_file[i], stored(every_file[i]));
-            assert_refused(run_model("--verify"), FAILED, every_file[i]);
+            assert_failed(run_model("--verify"), FAILED, every_file[i]);
             flip_bit(stored(every_file[i]), bits[j]);
         }
     }
@@ -203,7 +198,7 @@ START_TEST(sizes_are_checked_at_every_start) {
         const char *bytes = read_file(stored(name), &size);
         write_file(stored(name), bytes, i % 2 ? size - 1 : size + 1);
         assert_problem(VERIFY_ALONE(FAILED), name, format_text("expected %zu bytes", size));
-        assert_refused(run_model("--quiet"), 1, name);
+        assert_failed(run_model("--quiet"), 1, name);
         ck_assert_int_eq(unlink(stored(name)), 0);
         assert_problem(VERIFY_ALONE(FAILED), name, "missing");
         write_file(stored(name), bytes, size);
@@ -225,9 +220,9 @@ START_TEST(every_qrun_command_verifies_on_request) {
     for (size_t i = 0; i < QF_COUNT(commands); i++) output_of(run_arguments(NULL, commands[i]));
     flip_bit(stored("weights.codes"), 0);
     for (size_t i = 0; i < QF_COUNT(commands); i++)
-        assert_refused(run_arguments(NULL, commands[i]), FAILED, "weights.codes");
+        assert_failed(run_arguments(NULL, commands[i]), FAILED, "weights.codes");
     output_of(run_model("--quiet"));
-    assert_refused(RUN("qrun", "logits", LLAMA, "--ids=1", "--verify"), 1, "no checksums");
+    assert_failed(RUN("qrun", "logits", LLAMA, "--ids=1", "--verify"), 1, "no checksums");
 }
 END_TEST
 
@@ -330,12 +325,12 @@ START_TEST(the_limit_goes_by_the_measured_error) {
     VERIFY(0, "--max-error", format_text("%.9f", 1.001 * error));
     assert_problem(VERIFY(FAILED, "--max-error", below), NULL, "above the limit");
     assert_problem(VERIFY(FAILED, "--max-error", "0"), NULL, "above the limit");
-    assert_refused(RUN("qquant", "verify", scratch_path("out"), "--max-error=nan"), 2, "max-error");
+    assert_failed(RUN("qquant", "verify", scratch_path("out"), "--max-error=nan"), 2, "max-error");
 
     json_object_set_new(report, "relative_error", json_real(0));
     forge_report(report);
-    assert_refused(RUN("qquant", "verify", scratch_path("out"), "--max-error", below, "--source", source),
-                   FAILED, "2 problems");
+    assert_failed(RUN("qquant", "verify", scratch_path("out"), "--max-error", below, "--source", source),
+                  FAILED, "2 problems");
 }
 END_TEST
 
@@ -405,9 +400,9 @@ START_TEST(only_harmless_files_may_be_added) {
 END_TEST
 
 START_TEST(what_cannot_be_checked_neither_passes_nor_fails) {
-    assert_refused(RUN("qquant", "verify", LLAMA), UNCHECKED, "not a converted directory");
-    assert_refused(RUN("qquant", "verify", "testdata/plain-planes/tied"), UNCHECKED,
-                   "not a converted directory");
+    assert_failed(RUN("qquant", "verify", LLAMA), UNCHECKED, "not a converted directory");
+    assert_failed(RUN("qquant", "verify", "testdata/plain-planes/tied"), UNCHECKED,
+                  "not a converted directory");
     VERIFY_ALONE(UNCHECKED);
     CONVERT(small_source());
     json_t *manifest = load_manifest();
