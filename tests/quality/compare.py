@@ -25,7 +25,7 @@ def write_code_text(path: Path) -> Path:
     sources = (
         file.read_text(encoding="utf-8") for name in CODE_MODULES for file in library.glob(f"{name}.py")
     )
-    path.write_text("".join(source[source.index("\ndef ") :][:12000] for source in sources), encoding="utf-8")
+    path.write_text("".join(source[source.index("def ") :][:12000] for source in sources), encoding="utf-8")
     return path
 
 

@@ -5,12 +5,14 @@ Whatever is already in the work directory is used again, so an interrupted compa
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import gguf
+from safetensors.torch import load_file, save_file
 
 CONTEXT, CALIBRATION_TOKENS = 512, 32768
 
@@ -55,6 +57,17 @@ def output_once(log: Path, *command: object) -> str:
     return log.read_text(encoding="utf-8")
 
 
+def without_masks(source: Path, copy: Path) -> Path:
+    """llama.cpp's converter stops at the attention masks that GPT-2's checkpoint holds."""
+    if not copy.exists():
+        draft = shutil.copytree(source, copy.with_name("draft-source"), dirs_exist_ok=True)
+        for file in source.glob("*.safetensors"):
+            tensors = {name: t for name, t in load_file(file).items() if not name.endswith(".attn.bias")}
+            save_file(tensors, draft / file.name)
+        draft.rename(copy)
+    return copy
+
+
 @dataclass(frozen=True)
 class LlamaCpp:
     setup: Setup
@@ -66,7 +79,8 @@ class LlamaCpp:
     def floats(self) -> Path:
         script = self.source_tree / "convert_hf_to_gguf.py"
         options = ("--outtype", "f32", "--outfile", ...)
-        return make_once(self.setup.work / "f32.gguf", sys.executable, script, self.setup.source, *options)
+        source = without_masks(self.setup.source, self.setup.work / "source")
+        return make_once(self.setup.work / "f32.gguf", sys.executable, script, source, *options)
 
     def on_text(self, program: str, text: Path, windows: int) -> tuple[object, ...]:
         return (self.program(program), "-m", self.floats(), "-f", text, "-c", CONTEXT, "--chunks", windows)
