@@ -2,6 +2,7 @@
 #include "formats/architecture.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
 typedef enum { ONE, VOCAB, CONTEXT, HIDDEN, INNER, HEAD, QUERIES, KEYS, QUERIES_KEYS_VALUES } extent;
 typedef enum { NO_BIAS, NORM_BIAS, QKV_BIAS, OUT_BIAS, MLP_BIAS } bias_rule;
@@ -57,6 +58,18 @@ qf_role_shape qf_shape_of(const qf_config *c, qf_role role) {
                            [MLP_BIAS] = c->mlp_bias};
     return (qf_role_shape){sizes[roles[role].rows], sizes[roles[role].cols], roles[role].rows == ONE,
                            biases[roles[role].bias]};
+}
+
+qf_tensor_name qf_name_tensor(const qf_architecture *family, qf_role role, size_t layer, const char *suffix) {
+    qf_tensor_name name;
+    if (qf_is_layer_role(role)) {
+        snprintf(name.text, sizeof name.text, "%s%s%zu.%s.%s", family->prefix, family->layer_prefix, layer,
+                 family->modules[role], suffix);
+    } else {
+        snprintf(name.text, sizeof name.text, "%s%s.%s", role == QF_ROLE_HEAD ? "" : family->prefix,
+                 family->modules[role], suffix);
+    }
+    return name;
 }
 
 bool qf_is_derived_buffer(const char *name) {

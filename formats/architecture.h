@@ -64,6 +64,13 @@ struct qf_architecture {
 /* NULL when the family is unknown. `class_name` may be NULL. */
 const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name);
 
+typedef struct {
+    char text[256];
+} qf_tensor_name;
+
+/* With the family's prefix. `suffix` is such as "weight". */
+qf_tensor_name qf_name_tensor(const qf_architecture *family, qf_role role, size_t layer, const char *suffix);
+
 /* The known model types, separated by commas. */
 void qf_list_architectures(char *text, size_t size);
 

@@ -15,7 +15,7 @@ enum {
 };
 
 typedef enum { QF_SILU, QF_GELU_TANH, QF_GELU_ERF, QF_RELU2 } qf_activation;
-typedef enum { QF_ROPE_DEFAULT, QF_ROPE_LINEAR, QF_ROPE_LLAMA3, QF_ROPE_YARN } qf_rope_type;
+typedef enum { QF_ROPE_DEFAULT, QF_ROPE_LINEAR, QF_ROPE_LLAMA3, QF_ROPE_YARN, QF_ROPE_DIVIDED } qf_rope_type;
 
 typedef struct {
     qf_rope_type type;
@@ -25,6 +25,7 @@ typedef struct {
     double beta_fast, beta_slow;              /* YaRN */
     bool truncate;                            /* YaRN: round the ramp's ends outwards */
     double amplitude;                         /* multiplies cosines and sines */
+    float divisors[QF_MAX_HEAD_DIM / 2];      /* of each frequency, with QF_ROPE_DIVIDED */
 } qf_rope;
 
 typedef struct {

@@ -25,6 +25,11 @@ bool qf_path_join(qf_path *path, const char *directory, const char *name, qf_err
     return qf_path_format(path, err, "%s%s%s", directory, separator, name);
 }
 
+bool qf_path_directory(qf_path *directory, const char *path, qf_error *err) {
+    int length = (int)(basename(path) - path);
+    return qf_path_format(directory, err, "%.*s", length > 1 ? length - 1 : 1, length ? path : ".");
+}
+
 bool qf_is_directory(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -78,6 +83,16 @@ bool qf_map_file(qf_mapping *mapping, const char *path, qf_error *err) {
 bool qf_map_in(qf_mapping *mapping, const char *directory, const char *name, qf_error *err) {
     qf_path path;
     return qf_path_join(&path, directory, name, err) && qf_map_file(mapping, path.text, err);
+}
+
+/* Shared memory, unlike private, keeps its contents when its pages are released. */
+bool qf_map_copy(qf_mapping *mapping, const void *data, size_t size, qf_error *err) {
+    *mapping = (qf_mapping){(const uint8_t *)"", 0};
+    if (!size) return true;
+    void *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (copy == MAP_FAILED) return qf_fail(err, "out of memory");
+    *mapping = (qf_mapping){memcpy(copy, data, size), size};
+    return true;
 }
 
 void qf_unmap_file(qf_mapping *mapping) {

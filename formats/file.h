@@ -15,6 +15,9 @@ typedef struct {
 bool qf_path_format(qf_path *path, qf_error *err, const char *format, ...) QF_PRINTF(3, 4);
 bool qf_path_join(qf_path *path, const char *directory, const char *name, qf_error *err);
 
+/* The directory that a file's path is in. */
+bool qf_path_directory(qf_path *directory, const char *path, qf_error *err);
+
 /* These follow symbolic links. */
 bool qf_is_directory(const char *path);
 bool qf_has_file(const char *directory, const char *name);
@@ -30,6 +33,9 @@ typedef struct {
 /* Maps a regular file. A Git LFS pointer is refused with a message that says what it is. */
 bool qf_map_file(qf_mapping *mapping, const char *path, qf_error *err);
 bool qf_map_in(qf_mapping *mapping, const char *directory, const char *name, qf_error *err);
+
+/* A mapping that holds a copy of the bytes, and behaves as a file's does. */
+bool qf_map_copy(qf_mapping *mapping, const void *data, size_t size, qf_error *err);
 
 /* Accepts a zeroed mapping. */
 void qf_unmap_file(qf_mapping *mapping);

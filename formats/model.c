@@ -14,25 +14,12 @@ typedef struct {
     qf_error *err;
 } binder;
 
-typedef struct {
-    char text[256];
-} tensor_name;
-
-static tensor_name name_of(const binder *b, qf_role role, size_t layer, const char *suffix) {
-    const qf_architecture *family = b->model->config.architecture;
-    tensor_name name;
-    if (qf_is_layer_role(role)) {
-        snprintf(name.text, sizeof name.text, "%s%s%zu.%s.%s", family->prefix, family->layer_prefix, layer,
-                 family->modules[role], suffix);
-    } else {
-        snprintf(name.text, sizeof name.text, "%s%s.%s", role == QF_ROLE_HEAD ? "" : family->prefix,
-                 family->modules[role], suffix);
-    }
-    return name;
+static qf_tensor_name name_of(const binder *b, qf_role role, size_t layer, const char *suffix) {
+    return qf_name_tensor(b->model->config.architecture, role, layer, suffix);
 }
 
 /* Finds a tensor, with or without the family's prefix, and marks it as used. */
-static const qf_entry *claim(const binder *b, const tensor_name *name) {
+static const qf_entry *claim(const binder *b, const qf_tensor_name *name) {
     const char *prefix = b->model->config.architecture->prefix;
     const qf_entry *entry = qf_store_find(b->store, name->text);
     if (!entry && strncmp(name->text, prefix, strlen(prefix)) == 0)
@@ -67,7 +54,7 @@ static bool set_weight(const binder *b, qf_module *module, qf_role role, const q
 }
 
 static const qf_entry *require(const binder *b, qf_role role, size_t layer, const char *suffix) {
-    tensor_name name = name_of(b, role, layer, suffix);
+    qf_tensor_name name = name_of(b, role, layer, suffix);
     const qf_entry *entry = claim(b, &name);
     if (!entry) qf_set_error(b->err, "tensor %s is missing, though config.json implies it", name.text);
     return entry;
@@ -75,7 +62,7 @@ static const qf_entry *require(const binder *b, qf_role role, size_t layer, cons
 
 static bool find_if_bit_linear(const binder *b, qf_module *module, qf_role role, size_t layer) {
     if (b->model->config.bitnet.form == QF_NOT_BITNET || !qf_is_projection(role)) return true;
-    tensor_name name = name_of(b, role, layer, "");
+    qf_tensor_name name = name_of(b, role, layer, "");
     name.text[strlen(name.text) - 1] = '\0';
     return qf_is_bit_linear(b->config, name.text, &module->is_bit_linear, b->err);
 }
@@ -148,8 +135,8 @@ static bool same_bytes(const qf_entry *a, const qf_entry *b) {
 /* A tied table may be stored under either name or both. Two that differ stay two, as in transformers. */
 static bool bind_embedding_and_head(const binder *b) {
     qf_module *shared = b->model->shared.role;
-    tensor_name embedding_name = name_of(b, QF_ROLE_EMBEDDING, 0, "weight"),
-                head_name = name_of(b, QF_ROLE_HEAD, 0, "weight");
+    qf_tensor_name embedding_name = name_of(b, QF_ROLE_EMBEDDING, 0, "weight"),
+                   head_name = name_of(b, QF_ROLE_HEAD, 0, "weight");
     const qf_entry *embedding = claim(b, &embedding_name), *head = claim(b, &head_name);
     const qf_entry *either = embedding ? embedding : head;
     b->model->tied = b->model->config.tied && either && (!embedding || !head || same_bytes(embedding, head));
@@ -235,7 +222,11 @@ qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err) 
         if (!config) return QF_BAD_MODEL;
     }
     qf_binding binding = bind_with_config(model, store, config, err);
-    if (binding != QF_BOUND) qf_add_context(err, "%s", directory);
+    if (binding != QF_BOUND && store->kind == QF_STORE_GGUF)
+        qf_add_context(err, "%s, read as a checkpoint whose config.json is its metadata",
+                       store->files[0].name);
+    else if (binding != QF_BOUND)
+        qf_add_context(err, "%s", directory);
     json_decref(config);
     return binding;
 }

@@ -142,6 +142,10 @@ static bool check_target(const qf_output *output, qf_error *err) {
     const char *path = output->target.text;
     struct stat target, parent;
     if (lstat(path, &target)) return errno == ENOENT || fail_to("write to", path, err);
+    if (output->is_file)
+        return S_ISREG(target.st_mode)
+                   ? output->may_replace(path, err)
+                   : qf_fail(err, "%s exists and is not a file; name the file to write", path);
     if (!S_ISDIR(target.st_mode)) return qf_fail(err, "%s exists and is not a directory", path);
     if (!is_empty_directory(path) && !output->may_replace(path, err)) return false;
     if (stat(output->parent.text, &parent) == 0 && parent.st_dev != target.st_dev)
@@ -161,14 +165,24 @@ static bool check_space(const qf_output *output, size_t bytes, qf_error *err) {
                    1e-6 * (double)bytes, 1e-6 * available);
 }
 
-bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
-                     qf_error *err) {
-    *output = (qf_output){.may_replace = may_replace};
+static bool begin(qf_output *output, const char *path, size_t bytes, qf_error *err) {
     if (!resolve_target(&output->target, path, err) || !name_siblings(output, err) ||
         !take_lock(output, err) || !tidy(output, err) || !check_target(output, err) ||
         !check_space(output, bytes, err))
         return false;
     return mkdir(output->staging.text, 0777) == 0 || fail_to("create", output->staging.text, err);
+}
+
+bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
+                     qf_error *err) {
+    *output = (qf_output){.may_replace = may_replace};
+    return begin(output, path, bytes, err);
+}
+
+bool qf_output_begin_file(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
+                          qf_error *err) {
+    *output = (qf_output){.may_replace = may_replace, .is_file = true};
+    return begin(output, path, bytes, err);
 }
 
 static bool sync_directory(const qf_path *path, qf_error *err) {
@@ -181,6 +195,10 @@ static bool sync_directory(const qf_path *path, qf_error *err) {
 }
 
 static bool put_in_place(const qf_output *output, qf_error *err) {
+    qf_path file;
+    if (output->is_file)
+        return qf_path_join(&file, output->staging.text, QF_STAGED_FILE, err) &&
+               move(&file, &output->target, err);
     if (!exists(output->target.text)) return move(&output->staging, &output->target, err);
     if (renameat2(AT_FDCWD, output->staging.text, AT_FDCWD, output->target.text, RENAME_EXCHANGE) == 0)
         return true;

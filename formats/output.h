@@ -1,4 +1,4 @@
-/* A directory that appears whole or not at all.
+/* A directory, or a file, that appears whole or not at all.
  *
  * It is built in a hidden sibling under a lock, synced, and exchanged with the old one. Where the
  * filesystem cannot exchange, the old one is moved aside first. Whatever a killed run leaves behind,
@@ -8,7 +8,7 @@
 
 #include "formats/file.h"
 
-/* Decides whether a directory that is not empty may be replaced; sets err if not. */
+/* Decides whether a file, or a directory that is not empty, may be replaced; sets err if not. */
 typedef bool qf_replace_check(const char *directory, qf_error *err);
 
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
     qf_path staging; /* write the files here */
     qf_path parent, aside, lock;
     qf_replace_check *may_replace;
-    bool locked;
+    bool is_file, locked;
     int lock_descriptor;
 } qf_output;
 
@@ -27,6 +27,11 @@ bool qf_output_spares(const char *path, const char *input, qf_error *err);
  * holds the lock, or fewer than `bytes` are free. Call qf_output_end whatever the result. */
 bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
                      qf_error *err);
+
+/* The same for an output that is one file, to be staged as QF_STAGED_FILE. */
+#define QF_STAGED_FILE "output"
+bool qf_output_begin_file(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
+                          qf_error *err);
 
 /* Puts the staged files, which must be synced, in place. Asks `may_replace` again first. */
 bool qf_output_commit(qf_output *output, qf_error *err);

@@ -1,6 +1,8 @@
 /* The scaling rules are those of transformers. YaRN: Peng et al., arXiv:2309.00071. */
 #include "formats/rope.h"
 
+#include "pack/vectorize.h"
+
 #include <math.h>
 #include <string.h>
 #include <strings.h>
@@ -20,6 +22,8 @@ static void reject_unknown_keys(qf_settings *s) {
                                         "mscale",
                                         "mscale_all_dim",
                                         "partial_rotary_factor",
+                                        "short_factor",
+                                        "long_factor",
                                         "finetuned"};
     json_t *object = (json_t *)s->json;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
@@ -56,6 +60,20 @@ static void read_llama3(qf_rope *rope, qf_settings *s) {
     rope->high_freq_factor = qf_setting_positive(s, "high_freq_factor", QF_REQUIRED);
 }
 
+/* Of LongRoPE, only what doesn't change with the length of the text. */
+static void read_divisors(qf_config *config, qf_settings *s) {
+    const json_t *list = qf_json_get(s->json, "short_factor");
+    size_t count = qf_min(config->head_dim, QF_MAX_HEAD_DIM) / 2;
+    if (!json_equal(list, qf_json_get(s->json, "long_factor")))
+        qf_reject(s, "longrope is supported only with equal short_factor and long_factor");
+    for (size_t i = 0; i < count; i++) {
+        float divisor = config->rope.divisors[i] = (float)json_number_value(json_array_get(list, i));
+        if (json_array_size(list) != count || !(divisor > 0))
+            qf_reject(s, "short_factor must be a list of %zu numbers above 0", count);
+    }
+    config->rope.amplitude = qf_setting_positive(s, "attention_factor", QF_REQUIRED);
+}
+
 static void read_scaling(qf_config *config, qf_settings *s) {
     qf_rope *rope = &config->rope;
     const char *type = qf_setting_text(s, "rope_type", qf_setting_text(s, "type", "default"));
@@ -68,6 +86,9 @@ static void read_scaling(qf_config *config, qf_settings *s) {
     } else if (strcasecmp(type, "yarn") == 0) {
         rope->type = QF_ROPE_YARN;
         read_yarn(config, s);
+    } else if (strcasecmp(type, "longrope") == 0) {
+        rope->type = QF_ROPE_DIVIDED;
+        read_divisors(config, s);
     } else if (strcasecmp(type, "default") != 0) {
         qf_reject(s, "rope_type \"%s\" is not supported; default, linear, llama3 and yarn are", type);
     }
@@ -122,6 +143,7 @@ static double slowed_share(const qf_rope *rope, double frequency, size_t i, size
 
 double qf_rope_frequency(const qf_rope *rope, size_t i, size_t width) {
     double frequency = pow(rope->theta, -2 * (double)i / (double)width);
+    if (rope->type == QF_ROPE_DIVIDED) return frequency / rope->divisors[i];
     double slowed = slowed_share(rope, frequency, i, width);
     return frequency * (1 - slowed + slowed / rope->factor);
 }

@@ -1,5 +1,7 @@
 #include "formats/safetensors.h"
 
+#include "formats/gguf_signs.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
@@ -183,7 +185,7 @@ static bool read_lone_file(qf_store *store, qf_error *err) {
     const char *directory = store->directory.text;
     DIR *listing = opendir(directory);
     if (!listing) return qf_fail(err, "%s: %s", directory, strerror(errno));
-    struct dirent found = {0}, pickle = {0};
+    struct dirent found = {0}, pickle = {0}, gguf = {0};
     size_t count = 0;
     for (struct dirent *entry; (entry = readdir(listing));) {
         const char *name = entry->d_name;
@@ -191,6 +193,8 @@ static bool read_lone_file(qf_store *store, qf_error *err) {
         if ((has_suffix(name, ".bin") && strstr(name, "model")) || has_suffix(name, ".pt") ||
             has_suffix(name, ".pth"))
             memcpy(pickle.d_name, name, strlen(name) + 1);
+        if (has_suffix(name, ".gguf") && (!gguf.d_name[0] || strcmp(name, gguf.d_name) < 0))
+            memcpy(gguf.d_name, name, strlen(name) + 1);
     }
     closedir(listing);
     if (count > 1 || strstr(found.d_name, "-of-"))
@@ -199,6 +203,10 @@ static bool read_lone_file(qf_store *store, qf_error *err) {
                        "; download the index, or name one file",
                        directory);
     if (count) return qf_safetensors_read_file(store, found.d_name, err);
+    qf_path path;
+    if (gguf.d_name[0] && qf_path_join(&path, directory, gguf.d_name, err))
+        return qf_refuse_gguf(path.text, err) ||
+               qf_fail_in(err, "%s holds GGUF, so name one of its files", directory);
     if (!pickle.d_name[0])
         return qf_fail(err, "%s is not a model directory: it has no .safetensors file and no manifest.json",
                        directory);

@@ -1,5 +1,6 @@
 #include "formats/store.h"
 
+#include "formats/gguf_signs.h"
 #include "formats/hub_cache.h"
 #include "formats/manifest.h"
 #include "formats/plain_planes.h"
@@ -76,7 +77,7 @@ static int by_name(const void *a, const void *b) {
     return strverscmp(((const qf_entry *)a)->name, ((const qf_entry *)b)->name);
 }
 
-static bool sort_entries(qf_store *store, qf_error *err) {
+bool qf_store_sort(qf_store *store, qf_error *err) {
     if (!store->entry_count) return qf_fail(err, "%s: the model has no tensors", store->directory.text);
     qsort(store->entries, store->entry_count, sizeof *store->entries, by_name);
     for (size_t i = 1; i < store->entry_count; i++)
@@ -89,6 +90,19 @@ static bool sort_entries(qf_store *store, qf_error *err) {
 const qf_entry *qf_store_find(const qf_store *store, const char *name) {
     qf_entry key = {.name = (char *)name};
     return bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
+}
+
+bool qf_store_has_companion(const qf_store *store, const char *name) {
+    return store->implied_files ? json_object_get(store->implied_files, name) != NULL
+                                : qf_has_file(store->directory.text, name);
+}
+
+bool qf_store_map_companion(const qf_store *store, const char *name, qf_mapping *mapping, qf_error *err) {
+    if (!store->implied_files) return qf_map_in(mapping, store->directory.text, name, err);
+    const json_t *text = json_object_get(store->implied_files, name);
+    return text ? qf_map_copy(mapping, json_string_value(text), json_string_length(text), err)
+                : qf_fail(err, "%s has no %s that can be used: %s", store->files[0].name, name,
+                          store->omission.text);
 }
 
 /* Some checkpoints carry an unrelated manifest.json. */
@@ -118,15 +132,14 @@ static bool read_path(qf_store *store, const char *path, qf_error *err) {
     }
     if (S_ISDIR(status.st_mode))
         return qf_path_format(&store->directory, err, "%s", path) && read_directory(store, err);
-    const char *name = basename(path);
-    int length = (int)(name - path);
-    return qf_path_format(&store->directory, err, "%.*s", length > 1 ? length - 1 : 1, length ? path : ".") &&
-           qf_safetensors_read_file(store, name, err);
+    if (qf_is_gguf(path)) return qf_refuse_gguf(path, err);
+    return qf_path_directory(&store->directory, path, err) &&
+           qf_safetensors_read_file(store, basename(path), err);
 }
 
 bool qf_store_open(qf_store *store, const char *path, qf_error *err) {
     *store = (qf_store){0};
-    if (read_path(store, path, err) && sort_entries(store, err)) return true;
+    if (read_path(store, path, err) && qf_store_sort(store, err)) return true;
     qf_store_close(store);
     return false;
 }
@@ -141,5 +154,7 @@ void qf_store_close(qf_store *store) {
     free(store->files);
     json_decref(store->manifest);
     json_decref(store->config);
+    json_decref(store->implied_files);
+    free(store->views);
     *store = (qf_store){0};
 }

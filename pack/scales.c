@@ -82,12 +82,13 @@ void qf_load_offsets(const qf_tensor *t, size_t row, size_t first, size_t count,
     load_row(t, QF_PART_OFFSETS, row, first, count, offsets);
 }
 
-float qf_scale_range(qf_scale_type type, float largest) {
+float qf_scale_range(const qf_tensor *t, float largest) {
+    if (t->has_unit_ranges) return 1;
     int exponent;
     frexpf(largest, &exponent);
     /* A hair under, so that the largest byte never decodes to infinity. */
-    float range =
-        type == QF_SCALE_BYTE ? largest / cube(LARGEST_BYTE) * (1 - 0x1p-22F) : ldexpf(1, exponent - 15);
+    float range = t->scale_type == QF_SCALE_BYTE ? largest / cube(LARGEST_BYTE) * (1 - 0x1p-22F)
+                                                 : ldexpf(1, exponent - 15);
     return fmaxf(range, 0x1p-126F);
 }
 
@@ -143,7 +144,7 @@ void qf_store_scales(const qf_buffer *b, size_t tile, float *scales) {
     size_t count = qf_tile_rows(t->rows, tile) * qf_row_groups(t);
     float range = t->scale_type == QF_SCALE_F32
                       ? 1
-                      : qf_scale_range(t->scale_type, largest_of(scales, count * (1 + t->has_offsets)));
+                      : qf_scale_range(t, largest_of(scales, count * (1 + t->has_offsets)));
     qf_store_in_range(b, QF_PART_SCALES, tile, range, scales);
     if (t->has_offsets) qf_store_in_range(b, QF_PART_OFFSETS, tile, range, scales + count);
 }

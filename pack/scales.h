@@ -15,8 +15,8 @@ size_t qf_scale_bytes(const qf_tensor *t, qf_part part);
 void qf_load_scales(const qf_tensor *t, size_t row, size_t first, size_t count, float *scales);
 void qf_load_offsets(const qf_tensor *t, size_t row, size_t first, size_t count, float *offsets);
 
-/* The range under which this type holds magnitudes up to `largest` best. */
-float qf_scale_range(qf_scale_type type, float largest);
+/* The range under which the tensor's scales hold magnitudes up to `largest` best. */
+float qf_scale_range(const qf_tensor *t, float largest);
 
 /* Replaces each value with the nearest that the type holds under the range. */
 void qf_snap_scales(qf_scale_type type, float range, float *values, size_t count);

@@ -71,6 +71,7 @@ typedef struct {
     size_t group_size;        /* with QF_PER_GROUP; a row's last group may be short */
     qf_scale_type scale_type; /* QF_SCALE_F32 unless QF_PER_GROUP */
     bool has_offsets, has_column_scales;
+    bool has_unit_ranges;  /* asks whoever writes f16 scales to make every range 1 */
     size_t rotation;       /* the columns in each Hadamard block; 0 for none */
     size_t outliers, rank; /* the addends */
 

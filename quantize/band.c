@@ -227,6 +227,14 @@ static void copy_fitted(const qq_band *band, const qf_buffer *encoded) {
     }
 }
 
+static bool copy_tile(const qq_band *band, size_t first, const float *values, const qf_buffer *encoded,
+                      void *scratch, qf_error *err) {
+    qq_source_tile source = {&band->source, band->source_first + first, values};
+    return qq_copy_tile(&band->item->exact, source, encoded, first / QF_TILE_ROWS, scratch) ||
+           qf_fail(err, "tensor %s holds a code that %s doesn't have; the file is damaged",
+                   band->item->entry->name, band->source.encoding->name);
+}
+
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,
                     qq_errors *errors, qf_error *err) {
     scratch_layout at = lay_out_scratch(band->item);
@@ -235,7 +243,7 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     description.rows = band->rows;
     *encoded = qf_buffer_place(&description, scratch_at(scratch, at.encoded));
     bool quantized = qf_is_quantized(description.encoding);
-    bool is_fitted = band->item->fitted.encoding != NULL;
+    bool is_fitted = band->item->fitted.encoding != NULL, is_copied = qq_is_copied(band->item);
     if (is_fitted)
         copy_fitted(band, encoded);
     else if (description.has_column_scales)
@@ -245,11 +253,9 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
     for (size_t first = 0; first < band->rows; first += QF_TILE_ROWS) {
         size_t rows = qf_min(QF_TILE_ROWS, band->rows - first);
         if (!load_tile(band, first, rows, tile, err)) return false;
-        if (qq_is_copied(band->item))
-            qq_copy_tile(&band->item->exact,
-                         (qq_source_tile){&band->source, band->source_first + first, tile}, encoded,
-                         first / QF_TILE_ROWS, scratch_at(scratch, at.rounding));
-        else if (quantized && !is_fitted)
+        if (is_copied && !copy_tile(band, first, tile, encoded, scratch_at(scratch, at.rounding), err))
+            return false;
+        if (quantized && !is_fitted && !is_copied)
             errors->clipped +=
                 qq_round_tile(rounding, encoded, first / QF_TILE_ROWS,
                               balance_tile(band->item, tile, rows, scratch_at(scratch, at.balanced)),

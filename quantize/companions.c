@@ -46,8 +46,27 @@ static bool add_companion(qq_companions *companions, const char *directory, cons
     return true;
 }
 
-bool qq_companions_open(qq_companions *companions, const char *directory, qf_error *err) {
+static int compare_companions(const void *a, const void *b) {
+    return strcmp(((const qq_companion *)a)->name, ((const qq_companion *)b)->name);
+}
+
+static bool open_implied(qq_companions *companions, const qf_store *store, qf_error *err) {
+    json_t *texts = store->implied_files;
+    companions->files = qf_alloc(json_object_size(texts), sizeof *companions->files, err);
+    if (!companions->files) return false;
+    for (void *at = json_object_iter(texts); at; at = json_object_iter_next(texts, at)) {
+        qq_companion *file = &companions->files[companions->count++];
+        snprintf(file->name, sizeof file->name, "%s", json_object_iter_key(at));
+        if (!qf_store_map_companion(store, file->name, &file->mapping, err)) return false;
+    }
+    qsort(companions->files, companions->count, sizeof *companions->files, compare_companions);
+    return true;
+}
+
+bool qq_companions_open(qq_companions *companions, const qf_store *store, qf_error *err) {
     *companions = (qq_companions){0};
+    if (store->implied_files) return open_implied(companions, store, err);
+    const char *directory = store->directory.text;
     struct dirent **entries;
     int count = scandir(directory, &entries, is_companion, compare_names);
     if (count < 0) return qf_fail(err, "cannot list %s: %s", directory, strerror(errno));

@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_COMPANIONS_H
 #define QUANTIZE_COMPANIONS_H
 
-#include "formats/file.h"
+#include "formats/store.h"
 
 typedef struct {
     char name[NAME_MAX + 1];
@@ -15,8 +15,8 @@ typedef struct {
     size_t count;
 } qq_companions;
 
-/* Maps those that a model's directory has. Close the result even if this fails. */
-bool qq_companions_open(qq_companions *companions, const char *directory, qf_error *err);
+/* Maps those that a model has. Close the result even if this fails. */
+bool qq_companions_open(qq_companions *companions, const qf_store *store, qf_error *err);
 
 /* Accepts a zeroed list. */
 void qq_companions_close(qq_companions *companions);

@@ -6,7 +6,7 @@
 #include "quantize/sweep.h"
 
 typedef struct {
-    const char *source; /* anything that qf_store_open takes, but a converted directory */
+    const char *source; /* anything that qq_open_store takes, but a converted directory */
     const char *output; /* not used in a dry run */
     const qq_recipe *recipe;
     bool force;     /* replace an earlier conversion */

@@ -16,7 +16,7 @@
 static qq_item *find_int8_head(const qq_plan *plan) {
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
         if (item->class == QQ_HEAD && item->target.encoding == &qf_int8 &&
-            item->target.grouping == QF_PER_GROUP && !qf_is_quantized(item->source.encoding))
+            item->target.grouping == QF_PER_GROUP && !item->exact.encoding)
             return item;
     return NULL;
 }
@@ -42,7 +42,7 @@ static bool scales_from_gains(float *gains, size_t count) {
 bool qq_balance_head(qq_plan *plan, qf_error *err) {
     qq_item *head = find_int8_head(plan);
     const qf_module *norm = &plan->source->model.shared.role[QF_ROLE_FINAL_NORM];
-    if (!head || !plan->source->bound || !norm->weight) return true;
+    if (!head || plan->recipe->for_gguf || !plan->source->bound || !norm->weight) return true;
     plan->head_column_scales = qf_alloc(norm->tensor.cols, sizeof(float), err);
     if (!plan->head_column_scales) return false;
     qf_decode_row(&norm->tensor, 0, plan->head_column_scales);

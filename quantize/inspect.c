@@ -1,6 +1,7 @@
 #include "quantize/inspect.h"
 
 #include "quantize/json_build.h"
+#include "quantize/open.h"
 #include "quantize/source.h"
 
 static json_t *config_json(const qf_model *model) {
@@ -31,7 +32,8 @@ static json_t *architecture_json(const qf_store *store) {
 static json_t *describe_store(const qf_store *store) {
     static const char *const kinds[] = {[QF_STORE_SAFETENSORS] = "safetensors",
                                         [QF_STORE_CONVERTED] = "converted",
-                                        [QF_STORE_PLAIN_PLANES] = "plain-planes"};
+                                        [QF_STORE_PLAIN_PLANES] = "plain-planes",
+                                        [QF_STORE_GGUF] = "gguf"};
     size_t weights = 0, bytes = 0;
     json_t *tensors = json_array();
     for (size_t i = 0; i < store->entry_count; i++) {
@@ -50,7 +52,7 @@ static json_t *describe_store(const qf_store *store) {
 
 json_t *qq_inspect(const char *path, qf_error *err) {
     qf_store store;
-    if (!qf_store_open(&store, path, err)) return NULL;
+    if (!qq_open_store(&store, path, err)) return NULL;
     json_t *description = describe_store(&store);
     if (!description) qf_set_error(err, "out of memory");
     qf_store_close(&store);

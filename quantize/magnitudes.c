@@ -65,5 +65,6 @@ qq_exact qq_exact_of_magnitudes(const qq_magnitudes *seen) {
     if (!qq_may_be_ternary(seen)) return (qq_exact){0};
     float least = qf_bits_float(seen->least), most = qf_bits_float(seen->most);
     bool fits_f16 = !(seen->used_bits & BITS_THAT_F16_LACKS) && most <= least * F16_SCALE_SPAN;
-    return (qq_exact){&qf_ternary, QQ_FITS_ALL & ~seen->mixed, fits_f16 ? QF_SCALE_F16 : QF_SCALE_F32, most};
+    return (qq_exact){&qf_ternary, QQ_FITS_ALL & ~seen->mixed, fits_f16 ? QF_SCALE_F16 : QF_SCALE_F32,
+                      .magnitude = most};
 }

@@ -2,6 +2,7 @@
 
 #include "formats/manifest.h"
 #include "quantize/calibrate/layout.h"
+#include "quantize/gguf/keep.h"
 #include "quantize/head_balance.h"
 #include "quantize/head_sketch.h"
 #include "quantize/recipe_file.h"
@@ -86,6 +87,11 @@ void qq_plan_place_parts(qq_plan *plan) {
     for (size_t i = 0; i < plan->item_count; i++) place_parts(plan, &plan->items[i]);
 }
 
+qq_type qq_own_float(const qq_item *item) {
+    const qf_encoding *same = qf_find_encoding(item->source.encoding->name); /* the source may be a view */
+    return (qq_type){.encoding = same ? same : &qf_f32};
+}
+
 size_t qq_count_class(const qq_plan *plan, qq_class class) {
     size_t count = 0;
     for (size_t i = 0; i < plan->item_count; i++) count += plan->items[i].class == class;
@@ -99,6 +105,29 @@ static bool warn_of_unknown_architecture(qq_plan *plan, qf_error *err) {
                         "unknown architecture (%s): the tensors' roles are guessed from their names, and "
                         "qrun can't run the result",
                         has_config ? "config.json has no model_type that qrun knows" : "no config.json");
+}
+
+static bool is_requantized(const qq_item *item) {
+    return item->exact.encoding && qf_is_quantized(item->target.encoding) && !qq_is_copied(item);
+}
+
+static bool warn_of_gguf_losses(qq_plan *plan, qf_error *err) {
+    const char *omission = plan->source->store.omission.text;
+    if (omission[0] && !qq_plan_warn(plan, err,
+                                     "the result has no tokenizer, since qquant can't describe this one "
+                                     "(%s); copy the original model's tokenizer.json into it",
+                                     omission))
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; qq_is_from_gguf(plan) && i < plan->item_count; i++)
+        count += is_requantized(&plan->items[i]);
+    return !count ||
+           qq_plan_warn(
+               plan, err,
+               "the GGUF is quantized already, and quantizing %zu of its tensors again adds to errors that "
+               "no "
+               "report here can see; convert the original weights, or ask for no type to keep the codes",
+               count);
 }
 
 static bool warn_of_unused_embedding_type(qq_plan *plan, qf_error *err) {
@@ -138,12 +167,12 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
 
     qq_assign_roles(plan->items, source);
     if (!separate_skipped(plan, err) || !qq_find_trained_ternary(plan, threads, progress, err) ||
-        !qq_choose_types(plan, err) || !qq_balance_head(plan, err) || !qq_plan_sketch(plan, err) ||
-        !qq_plan_calibration(plan, err))
+        !qq_choose_types(plan, err) || !qq_keep_to_gguf(plan, err) || !qq_balance_head(plan, err) ||
+        !qq_plan_sketch(plan, err) || !qq_plan_calibration(plan, err))
         return false;
     qq_plan_place_parts(plan);
-    return warn_of_unknown_architecture(plan, err) && warn_of_unused_options(plan, err) &&
-           qq_warn_of_other_text(plan, err);
+    return warn_of_unknown_architecture(plan, err) && warn_of_gguf_losses(plan, err) &&
+           warn_of_unused_options(plan, err) && qq_warn_of_other_text(plan, err);
 }
 
 void qq_plan_release(qq_plan *plan) {

@@ -94,6 +94,13 @@ bool qq_is_folded_scale(const qf_entry *skipped);
 
 size_t qq_count_class(const qq_plan *plan, qq_class class);
 
+static inline bool qq_is_from_gguf(const qq_plan *plan) {
+    return plan->source->store.kind == QF_STORE_GGUF;
+}
+
+/* The float in which the source has the item, or f32 if it has codes. */
+qq_type qq_own_float(const qq_item *item);
+
 /* Whether the item's codes and scales are taken from the source, not chosen by rounding. */
 static inline bool qq_is_copied(const qq_item *item) {
     return qq_holds_exactly(&item->exact, &item->target);

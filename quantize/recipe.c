@@ -131,6 +131,7 @@ json_t *qq_recipe_json(const qq_recipe *recipe) {
         "{ss ss ss so sf sb}", "type", qq_name_type(qq_body_type(recipe)).text, "head",
         qq_name_type(qq_head_type(recipe)).text, "embedding", qq_name_type(qq_embedding_type(recipe)).text,
         "set", overrides, "ternary_threshold", recipe->ternary_threshold, "head_sketch", recipe->head_sketch);
+    if (recipe->for_gguf) json = qq_json_set(json, "for", json_string("gguf"));
     const qq_calibration *calibration = &recipe->calibration;
     if (qq_calibrates(calibration)) json = qq_json_set(json, "calibration", qq_calibration_json(calibration));
     if (qq_has_target(calibration)) json = qq_json_set(json, "target", qq_target_json(calibration->target));

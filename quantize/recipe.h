@@ -34,6 +34,7 @@ typedef struct {
     size_t override_count;
     double ternary_threshold; /* as a share of the mean magnitude */
     bool head_sketch;
+    bool for_gguf;          /* keep to what GGUF holds */
     json_t *replayed_types; /* {tensor name: type} from --recipe, which only overrides beat; or NULL */
     qq_calibration calibration;
 } qq_recipe;

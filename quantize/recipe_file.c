@@ -13,9 +13,10 @@ json_t *qq_recipe_file_json(const qq_plan *plan) {
     for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
         types =
             qq_json_set(types, item->entry->name, json_string(qq_name_type(qq_type_of(&item->target)).text));
-    return json_pack("{ss si so sb so}", "format", FORMAT_NAME, "format_version", FORMAT_VERSION,
+    return json_pack("{ss si so sb ss* so}", "format", FORMAT_NAME, "format_version", FORMAT_VERSION,
                      "calibration", qq_calibration_json(&plan->recipe->calibration), "head_sketch",
-                     plan->recipe->head_sketch, "types", types);
+                     plan->recipe->head_sketch, "for", plan->recipe->for_gguf ? "gguf" : NULL, "types",
+                     types);
 }
 
 static bool check_keys(json_t *file, qf_error *err) {
@@ -24,9 +25,12 @@ static bool check_keys(json_t *file, qf_error *err) {
     json_error_t problem;
     json_t *unused;
     int version, sketch;
-    if (json_unpack_ex(file, &problem, JSON_STRICT, "{so si s?o s?b so}", "format", &unused, "format_version",
-                       &version, "calibration", &unused, "head_sketch", &sketch, "types", &unused))
+    const char *destination = "gguf";
+    if (json_unpack_ex(file, &problem, JSON_STRICT, "{so si s?o s?b s?s so}", "format", &unused,
+                       "format_version", &version, "calibration", &unused, "head_sketch", &sketch, "for",
+                       &destination, "types", &unused))
         return qf_fail(err, "%s", problem.text);
+    if (strcmp(destination, "gguf") != 0) return qf_fail(err, "\"for\" must be \"gguf\"");
     return version == FORMAT_VERSION ||
            qf_fail(err, "it has format_version %d, and this qquant reads %d", version, FORMAT_VERSION);
 }
@@ -50,6 +54,7 @@ static bool read_types(qq_recipe *recipe, json_t *types, qf_error *err) {
 static bool read_recipe(qq_recipe *recipe, json_t *file, qf_error *err) {
     json_t *calibration = qf_json_get(file, "calibration");
     recipe->head_sketch |= json_is_true(json_object_get(file, "head_sketch"));
+    recipe->for_gguf |= json_object_get(file, "for") != NULL;
     return check_keys(file, err) && read_types(recipe, json_object_get(file, "types"), err) &&
            (!calibration || qq_calibration_replay(&recipe->calibration, calibration, err) ||
             qf_fail_in(err, "calibration"));

@@ -2,6 +2,7 @@
 
 #include "formats/output.h"
 #include "formats/text.h"
+#include "quantize/open.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,8 +37,8 @@ static void name_source(qq_source *source, const char *path) {
 }
 
 static bool read_source(qq_source *source, const char *path, qf_error *err) {
-    if (!qf_store_open(&source->store, path, err)) return false;
-    if (source->store.kind != QF_STORE_SAFETENSORS)
+    if (!qq_open_store(&source->store, path, err)) return false;
+    if (source->store.kind != QF_STORE_SAFETENSORS && source->store.kind != QF_STORE_GGUF)
         return qf_fail(err,
                        "%s is already converted; rounding it again would add errors that no report could "
                        "measure, so convert the original checkpoint",
@@ -46,7 +47,7 @@ static bool read_source(qq_source *source, const char *path, qf_error *err) {
     if (binding == QF_BAD_MODEL) return false;
     source->bound = binding == QF_BOUND;
     name_source(source, path);
-    return qq_companions_open(&source->companions, source->store.directory.text, err);
+    return qq_companions_open(&source->companions, &source->store, err);
 }
 
 qq_source *qq_source_open(const char *path, qf_error *err) {
@@ -88,7 +89,7 @@ bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *
     /* Any file may be a link that leads into the output. */
     for (size_t i = 0; i < source->store.file_count; i++)
         if (!file_is_spared(source, source->store.files[i].name, output, err)) return false;
-    for (size_t i = 0; i < source->companions.count; i++)
+    for (size_t i = 0; !source->store.implied_files && i < source->companions.count; i++)
         if (!file_is_spared(source, source->companions.files[i].name, output, err)) return false;
     return true;
 }

@@ -1,5 +1,6 @@
 #include "quantize/trained.h"
 
+#include "quantize/gguf/view.h"
 #include "quantize/sweep.h"
 
 #include <stdlib.h>
@@ -111,12 +112,14 @@ static void judge(qq_plan *plan, const qq_magnitudes *seen) {
     if (plan->form == QQ_ORDINARY && is_most_of_body(plan, telling)) plan->form = QQ_UNPACKED_FLOATS;
     if (plan->form == QQ_ORDINARY) return;
     for (size_t i = 0; i < plan->item_count; i++)
-        if (is_candidate(&plan->items[i])) plan->items[i].exact = qq_exact_of_magnitudes(&seen[i]);
+        if (is_candidate(&plan->items[i]) && qq_may_be_ternary(&seen[i]))
+            plan->items[i].exact = qq_exact_of_magnitudes(&seen[i]);
 }
 
 bool qq_find_trained_ternary(qq_plan *plan, size_t threads, qq_progress progress, qf_error *err) {
     for (size_t i = 0; i < plan->item_count; i++)
-        plan->items[i].exact = qq_exact_of_quantized(&plan->items[i].source);
+        plan->items[i].exact = qq_is_from_gguf(plan) ? qq_exact_of_gguf(&plan->items[i].source)
+                                                     : qq_exact_of_quantized(&plan->items[i].source);
     plan->form = form_in_config(plan->source);
     if (plan->form == QQ_ORDINARY && !body_starts_like_ternary(plan)) return true;
 

@@ -29,16 +29,21 @@ static bool is_left_to_source(const qq_recipe *recipe, qq_class class) {
 }
 
 static qq_type with_exact_group(const qq_item *item, qq_type type) {
-    bool open = type.encoding == item->exact.encoding && !type.group.given;
+    bool open = type.encoding == item->exact.encoding && !type.group.given && !type.byte_scales &&
+                type.offsets == item->exact.has_offsets;
     return open ? qq_coarsest_exact_type(&item->exact) : type;
 }
 
 static qq_type type_of_class(const qq_plan *plan, const qq_item *item) {
-    if (item->class == QQ_KEPT) return qq_type_of(&item->source);
+    if (item->class == QQ_KEPT) return qq_own_float(item);
     if (stays_wide(plan, item)) return (qq_type){.encoding = &qf_int8};
     qq_type type = recipe_type(plan->recipe, item->class);
-    if (item->exact.encoding && is_left_to_source(plan->recipe, item->class))
-        type.encoding = item->exact.encoding;
+    if (is_left_to_source(plan->recipe, item->class)) {
+        if (qq_is_from_gguf(plan))
+            type.encoding = &qf_int8; /* its maker chose floats, so little may be lost */
+        if (item->exact.encoding) type.encoding = item->exact.encoding;
+        type.offsets = item->exact.has_offsets;
+    }
     return with_exact_group(item, type);
 }
 
@@ -132,15 +137,16 @@ qq_type_name qq_name_class_type(const qq_plan *plan, qq_class class) {
     if (recipe->replayed_types || (qq_has_target(&recipe->calibration) && is_left_to_source(recipe, class)))
         return (qq_type_name){"mixed"};
     qq_type_name name = qq_name_type(recipe_type(recipe, class));
-    bool first = true;
+    const qf_encoding *seen = NULL;
     for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++) {
-        if (item->class != class || !item->exact.encoding) continue;
+        if (item->class != class || !(item->exact.encoding || qq_is_from_gguf(plan))) continue;
         qq_type type = type_of_class(plan, item);
-        if (first)
+        if (seen && seen != type.encoding) return (qq_type_name){"mixed"};
+        if (!seen)
             name = qq_name_type(type);
         else if (strcmp(name.text, qq_name_type(type).text) != 0)
             snprintf(name.text, sizeof name.text, "%s", type.encoding->name);
-        first = false;
+        seen = type.encoding;
     }
     return name;
 }

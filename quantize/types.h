@@ -11,7 +11,7 @@ bool qq_choose_types(qq_plan *plan, qf_error *err);
 json_t *qq_plan_recipe_json(const qq_plan *plan);
 
 /* What a class gets before any --set. It has no group if its tensors' exact groups differ, and is
- * "mixed" if a target or a replayed recipe chooses for each tensor. */
+ * "mixed" if their encodings do, or if a target or a replayed recipe chooses for each tensor. */
 qq_type_name qq_name_class_type(const qq_plan *plan, qq_class class);
 
 #endif

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { MAX_FILE_BYTES = 32 << 20, DEFAULT_TOP_K = 50 };
+enum { DEFAULT_TOP_K = 50 };
 
 /* Settings that change transformers' output and not ours, each with the number that turns it off. */
 static const struct {
@@ -65,8 +65,7 @@ static bool read_token_ids(qr_generation_config *config, const json_t *json, qf_
     return true;
 }
 
-/* A token is named by its spelling, or by an object with that as its content. */
-static int32_t find_named_token(const json_t *json, const char *key, const qr_tokenizer *tokenizer) {
+int32_t qr_find_named_token(const json_t *json, const char *key, const qr_tokenizer *tokenizer) {
     const json_t *value = qf_json_get(json, key);
     const char *spelling = json_string_value(json_is_object(value) ? qf_json_get(value, "content") : value);
     return spelling ? qr_tokenizer_find(tokenizer, spelling) : -1;
@@ -74,8 +73,8 @@ static int32_t find_named_token(const json_t *json, const char *key, const qr_to
 
 static bool read_token_names(qr_generation_config *config, const json_t *json, const qr_tokenizer *tokenizer,
                              qf_error *err) {
-    if (config->bos < 0) config->bos = find_named_token(json, "bos_token", tokenizer);
-    return add_stop_token(config, find_named_token(json, "eos_token", tokenizer), err);
+    if (config->bos < 0) config->bos = qr_find_named_token(json, "bos_token", tokenizer);
+    return add_stop_token(config, qr_find_named_token(json, "eos_token", tokenizer), err);
 }
 
 static bool read_number(const json_t *json, const char *key, double min, double max, double *number,
@@ -135,7 +134,7 @@ static const char *const file_names[FILE_COUNT] = {"generation_config.json", "co
 static bool read_file(qr_generation_config *config, const char *directory, file_kind kind,
                       const qr_tokenizer *tokenizer, qf_error *err) {
     if (!qf_has_file(directory, file_names[kind])) return true;
-    json_t *json = qf_json_load(directory, file_names[kind], MAX_FILE_BYTES, QF_JSON_FOREIGN, err);
+    json_t *json = qf_json_load(directory, file_names[kind], QR_MAX_SETTINGS_BYTES, QF_JSON_FOREIGN, err);
     if (!json) return false;
     bool ok = kind == TOKENIZER_FILE ? read_token_names(config, json, tokenizer, err)
                                      : read_token_ids(config, json, err);

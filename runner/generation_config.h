@@ -2,10 +2,11 @@
 #ifndef RUNNER_GENERATION_CONFIG_H
 #define RUNNER_GENERATION_CONFIG_H
 
+#include "formats/json.h"
 #include "runner/sampling.h"
 #include "runner/text/tokenizer.h"
 
-enum { QR_MAX_STOP_TOKENS = 256, QR_DEFAULT_NEW_TOKENS = 256 };
+enum { QR_MAX_STOP_TOKENS = 256, QR_DEFAULT_NEW_TOKENS = 256, QR_MAX_SETTINGS_BYTES = 32 << 20 };
 #define QR_MIN_PENALTY 0.001
 #define QR_MAX_PENALTY 1000.0
 
@@ -29,5 +30,9 @@ bool qr_generation_config_load(qr_generation_config *config, const char *directo
                                const qr_tokenizer *tokenizer, qf_error *err);
 
 bool qr_is_stop_token(const qr_generation_config *config, int32_t id);
+
+/* The token that a key of tokenizer_config.json names, by its spelling or by an object with that as its
+ * content; or -1. */
+int32_t qr_find_named_token(const json_t *json, const char *key, const qr_tokenizer *tokenizer);
 
 #endif

@@ -19,8 +19,13 @@ static const struct {
     {&qf_int5, 16},    {&qf_int6, 64},    {&qf_int6, 32},   {&qf_int6, 16},   {&qf_int8, 128}, {&qf_int8, 32},
 };
 
-qq_type qq_rung_type(const qq_item *item, size_t rung) {
-    if (rung == QF_COUNT(rungs)) return qq_type_of(&item->source);
+/* In groups of 32, each is a type of GGUF. */
+static const qf_encoding *const gguf_rungs[] = {&qf_table4, &qf_int5, &qf_int8};
+
+qq_type qq_rung_type(const qq_plan *plan, const qq_item *item, size_t rung) {
+    bool for_gguf = plan->recipe->for_gguf;
+    if (rung >= (for_gguf ? QF_COUNT(gguf_rungs) : QF_COUNT(rungs))) return qq_own_float(item);
+    if (for_gguf) return (qq_type){.encoding = gguf_rungs[rung]};
     qq_group group = {true, rungs[rung].group ? QF_PER_GROUP : QF_PER_ROW, rungs[rung].group};
     return (qq_type){rungs[rung].encoding, group, .byte_scales = rungs[rung].encoding != &qf_ternary};
 }
@@ -49,7 +54,7 @@ static bool is_open(const qq_item *item) {
 }
 
 static qf_tensor describe_rung(const qq_plan *plan, const qq_item *item, size_t rung) {
-    return qq_describe_calibrated(&plan->recipe->calibration, item, qq_rung_type(item, rung));
+    return qq_describe_calibrated(plan->recipe, item, qq_rung_type(plan, item, rung));
 }
 
 static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *effects, qf_error *err) {

@@ -6,8 +6,8 @@
 
 enum { QQ_RUNGS = 19 };
 
-/* The types to choose among, from the narrowest on. The last is the item's own float. */
-qq_type qq_rung_type(const qq_item *item, size_t rung);
+/* The types to choose among, from the narrowest on. Those at the end are the item's own float. */
+qq_type qq_rung_type(const qq_plan *plan, const qq_item *item, size_t rung);
 
 /* The KL that a tensor is expected to add on each rung. */
 typedef struct {

@@ -93,12 +93,13 @@ static bool measure_kl(const qq_workspace *space, const qq_probe *probe, const q
 /* Sets `ratios` to each rung's error over the probe's. */
 static bool compare_rungs(const qq_fitter *fitter, const qq_item *item, qq_effect *ratios, qf_error *err) {
     const qq_workspace *space = fitter->space;
-    qf_tensor t = qq_describe_calibrated(space->settings, item, probe_type);
+    qf_tensor t = qq_describe_calibrated(space->plan->recipe, item, probe_type);
     double probed;
     if (!qq_wrapping_cost(&fitter->wrapping, space->pool, &t, false, &probed, err)) return false;
     *ratios = (qq_effect){{0}};
-    for (size_t rung = 0; probed > 0 && rung + 1 < QQ_RUNGS; rung++) {
-        t = qq_describe_calibrated(space->settings, item, qq_rung_type(item, rung));
+    for (size_t rung = 0; probed > 0 && rung < QQ_RUNGS; rung++) {
+        t = qq_describe_calibrated(space->plan->recipe, item, qq_rung_type(space->plan, item, rung));
+        if (!qf_is_quantized(t.encoding)) break;
         if (!qq_wrapping_cost(&fitter->wrapping, space->pool, &t, qq_takes_step(space->settings, QQ_SEARCH),
                               &ratios->kl[rung], err))
             return false;
@@ -111,7 +112,7 @@ static bool probe_matrix(const qq_fitter *fitter, const qq_probe *probe, const q
                          double *kl, qf_error *err) {
     const qf_module *matrix = qq_stage_matrix(stage, index);
     qf_tensor t =
-        qq_describe_calibrated(fitter->space->settings, qq_item_of(fitter->space, matrix), probe_type);
+        qq_describe_calibrated(fitter->space->plan->recipe, qq_item_of(fitter->space, matrix), probe_type);
     qq_fitted *fitted = qq_fit_matrix(fitter, matrix, &t, false, err);
     if (!fitted) return false;
     qf_modules changed = *stage->modules;
@@ -124,7 +125,7 @@ static bool probe_matrix(const qq_fitter *fitter, const qq_probe *probe, const q
 bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const qq_stage *stage,
                         const qq_moments *moments, qq_effect *effects, qf_error *err) {
     const qq_item *first = qq_item_of(space, qq_stage_matrix(stage, 0));
-    qf_tensor t = qq_describe_calibrated(space->settings, first, probe_type);
+    qf_tensor t = qq_describe_calibrated(space->plan->recipe, first, probe_type);
     qq_fitter fitter;
     qq_effect ratios;
     bool ok = qq_fitter_init(&fitter, space, stage, moments, &t, err) &&

@@ -4,8 +4,10 @@
 
 #include <math.h>
 
-qf_tensor qq_describe_calibrated(const qq_calibration *settings, const qq_item *item, qq_type type) {
+qf_tensor qq_describe_calibrated(const qq_recipe *recipe, const qq_item *item, qq_type type) {
+    const qq_calibration *settings = &recipe->calibration;
     qf_tensor t = qq_describe(type, item->source.rows, item->source.cols);
+    t.has_unit_ranges = recipe->for_gguf;
     t.has_sketch = item->target.has_sketch;
     if (!qf_is_quantized(type.encoding)) return t;
     if (item->class == QQ_BODY) {
@@ -21,7 +23,7 @@ static bool make_room(qq_plan *plan, qq_item *item, qf_error *err) {
         return qf_fail(err,
                        "tensor %s: calibration needs a scale for each row or group, not one for the tensor",
                        item->entry->name);
-    item->target = qq_describe_calibrated(&plan->recipe->calibration, item, qq_type_of(&item->target));
+    item->target = qq_describe_calibrated(plan->recipe, item, qq_type_of(&item->target));
     item->column_scales = NULL;
     return true;
 }
@@ -34,6 +36,12 @@ static bool warn_of_unused_options(qq_plan *plan, qf_error *err) {
         return false;
     return recipe->ternary_threshold == QQ_DEFAULT_TERNARY_THRESHOLD ||
            qq_plan_warn(plan, err, "--ternary-threshold has no effect: calibration chooses the trits");
+}
+
+static bool has_work(const qq_plan *plan) {
+    bool any = qq_has_target(&plan->recipe->calibration) || !qq_is_from_gguf(plan);
+    for (size_t i = 0; i < plan->item_count; i++) any |= qq_is_fitted(&plan->items[i]);
+    return any;
 }
 
 bool qq_plan_calibration(qq_plan *plan, qf_error *err) {
@@ -49,7 +57,12 @@ bool qq_plan_calibration(qq_plan *plan, qf_error *err) {
                          "%s was trained ternary, so a target has nothing to choose; convert it without one",
                          plan->source->name)
                    : qq_plan_warn(plan, err, "calibration was skipped: the model was trained ternary");
-    if (!qf_has_file(plan->source->store.directory.text, "tokenizer.json"))
+    if (!has_work(plan))
+        return qf_fail(
+            err,
+            "calibration has nothing to fit: the codes of %s are kept unless -t or a target asks for others",
+            plan->source->name);
+    if (!qf_store_has_companion(&plan->source->store, "tokenizer.json"))
         return qf_fail(err, "calibration needs a tokenizer, and %s has no tokenizer.json",
                        plan->source->name);
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)

@@ -16,7 +16,7 @@ static inline bool qq_is_fitted(const qq_item *item) {
 }
 
 /* The item in that type, with room for column scales and addends. */
-qf_tensor qq_describe_calibrated(const qq_calibration *settings, const qq_item *item, qq_type type);
+qf_tensor qq_describe_calibrated(const qq_recipe *recipe, const qq_item *item, qq_type type);
 
 /* Gives the items that room. For a target it guesses their types, and refuses a size out of reach. Call this
  * once the types are chosen. */

@@ -259,7 +259,7 @@ static void choose_ranges(solver *s) {
     }
     float headroom = s->t->scale_type == QF_SCALE_BYTE ? BYTE_HEADROOM : HALF_HEADROOM;
     for (size_t tile = 0; tile < TILES; tile++)
-        s->ranges[tile] = qf_scale_range(s->t->scale_type, largest[tile] * headroom);
+        s->ranges[tile] = qf_scale_range(s->t, largest[tile] * headroom);
 }
 
 static void settle_group(const solver *s, size_t group, qq_solution *solution) {

@@ -1,5 +1,6 @@
 #include "quantize/calibrate/workspace.h"
 
+#include "quantize/open.h"
 #include "runner/scoring.h"
 
 #include <cblas.h>
@@ -24,6 +25,7 @@ static bool find_key(qq_workspace *space, qf_error *err) {
     json_decref(settings);
     if (!text) return qf_fail(err, "out of memory");
     space->key = qf_crc32_extend(qf_crc32(QF_VERSION, sizeof QF_VERSION), text, strlen(text));
+    space->key = qf_crc32_extend(space->key, &space->plan->recipe->for_gguf, sizeof(bool));
     free(text);
     for (size_t i = 0; i < source->store.file_count; i++)
         space->key = add_file(space->key, &source->store.files[i].mapping);
@@ -35,7 +37,7 @@ static bool find_key(qq_workspace *space, qf_error *err) {
 bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, qf_error *err) {
     openblas_set_num_threads(1); /* the pool divides the work */
     space->share_done = qf_alloc(1, sizeof *space->share_done, err);
-    space->model = space->share_done ? qr_model_open(source, err) : NULL;
+    space->model = space->share_done ? qq_open_model(source, err) : NULL;
     if (!space->model) return false;
     space->session = qr_session_new(
         space->model, &(qr_options){.threads = threads, .context = qr_default_window(space->model)}, err);

@@ -68,7 +68,8 @@ static int run(const cli_command *command, int argc, char **argv) {
     const cli_option main_options[] = {
         {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
         {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE",
-         "type of the body: auto (int4, or ternary if trained so), ternary, int3, int4, table4, int5, int6, "
+         "type of the body: auto (int4; trained trits and a GGUF's codes are kept), ternary, int3, int4, "
+         "table4, int5, int6, "
          "int8, int4-2of4, f16, bf16, f32 or f64",
          .parse = cli_parse_type},
         {"target-bpw", 0, CLI_CUSTOM, target, "B",
@@ -106,7 +107,7 @@ static int run(const cli_command *command, int argc, char **argv) {
 const cli_command cli_convert_command = {
     .name = "convert",
     .operands = "SOURCE -o OUT",
-    .summary = "Quantize a safetensors model, and measure each tensor's error",
+    .summary = "Quantize a safetensors or GGUF model, and measure each tensor's error",
     .example = "qquant convert SmolLM2-135M-Instruct -o smol-int4 -t int4 --set '*.down_proj.weight=int8'",
     .min_operands = 1,
     .max_operands = 1,

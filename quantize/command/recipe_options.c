@@ -1,6 +1,9 @@
 #include "quantize/command/recipe_options.h"
 
+#include "quantize/gguf/keep.h"
 #include "quantize/recipe_file.h"
+
+#include <strings.h>
 
 enum { MAX_TERNARY_THRESHOLD = 4 };
 
@@ -20,9 +23,14 @@ static bool parse_steps(void *calibration, const char *text, qf_error *err) {
     return qq_parse_steps(calibration, text, err);
 }
 
+static bool parse_destination(void *for_gguf, const char *text, qf_error *err) {
+    *(bool *)for_gguf = strcasecmp(text, "gguf") == 0;
+    return *(bool *)for_gguf || qf_fail(err, "'%s' is not gguf, the only format that it takes", text);
+}
+
 bool cli_recipe_load(qq_recipe *recipe, const char *replayed, qf_error *err) {
     return (!replayed || qq_recipe_file_load(recipe, replayed, err)) &&
-           qq_calibration_load(&recipe->calibration, err);
+           qq_keep_settings_to_gguf(recipe, err) && qq_calibration_load(&recipe->calibration, err);
 }
 
 const char *cli_replay_problem(const qq_recipe *recipe, const char *replayed, bool chooses_body) {
@@ -49,6 +57,8 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
          .max = MAX_TERNARY_THRESHOLD},
         {"head-sketch", 0, CLI_FLAG, &recipe->head_sketch,
          .help = "also store a 4-bit copy of the head, for qrun --two-stage-head"},
+        {"for", 0, CLI_CUSTOM, &recipe->for_gguf, "gguf", "keep to what `qquant export --to gguf` can write",
+         .parse = parse_destination},
         {"recipe", 0, CLI_TEXT, replayed, "FILE",
          .help = "take the types and settings from an earlier conversion's recipe.json"},
         {"calibrate", 0, CLI_TEXT, &calibration->text_name, "FILE|self",

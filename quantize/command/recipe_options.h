@@ -6,13 +6,13 @@
 #include "runner/cli/options.h"
 
 typedef struct {
-    cli_option rows[13];
+    cli_option rows[14];
 } cli_recipe_table;
 
 /* `replayed` is set to the path that --recipe names. */
 cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed);
 
-/* Reads the files that the options name. */
+/* Reads the files that the options name, and settles the defaults that depend on other options. */
 bool cli_recipe_load(qq_recipe *recipe, const char *replayed, qf_error *err);
 
 /* NULL if --recipe goes with the other options. `chooses_body` is whether there is a type or a target. */

@@ -1,5 +1,6 @@
 #include "quantize/eval/reference.h"
 
+#include "quantize/open.h"
 #include "quantize/source.h"
 
 #include <string.h>
@@ -26,7 +27,7 @@ static json_t *name_reference(const qq_reference *reference) {
 static bool load_windows(qr_windows *windows, const qq_reference *reference, const qr_model *model,
                          qf_error *err) {
     const qq_evaluation *evaluation = reference->evaluation;
-    qr_tokenizer *tokenizer = qr_tokenizer_open(directory_of(model), err);
+    qr_tokenizer *tokenizer = qq_open_tokenizer(qr_model_store(model), err);
     if (!tokenizer) return false;
     bool ok = qr_windows_load(windows, evaluation->text, tokenizer, qr_session_context(reference->session),
                               evaluation->windows, err);
@@ -35,7 +36,7 @@ static bool load_windows(qr_windows *windows, const qq_reference *reference, con
 }
 
 bool qq_reference_open(qq_reference *reference, const qq_evaluation *evaluation, qf_error *err) {
-    *reference = (qq_reference){.evaluation = evaluation, .model = qr_model_open(evaluation->reference, err)};
+    *reference = (qq_reference){.evaluation = evaluation, .model = qq_open_model(evaluation->reference, err)};
     if (!reference->model) return qf_fail_in(err, "the reference");
     qr_options exact = {
         .threads = evaluation->options.threads,
@@ -86,7 +87,7 @@ static bool has_same_tokenizer_file(const qr_model *model, const qr_model *other
     qf_error unreadable;
     bool same = true;
     for (size_t i = 0; same && i < 2; i++)
-        same = qf_map_in(&files[i], directory_of(models[i]), "tokenizer.json", &unreadable);
+        same = qf_store_map_companion(qr_model_store(models[i]), "tokenizer.json", &files[i], &unreadable);
     same = same && files[0].size == files[1].size && memcmp(files[0].data, files[1].data, files[0].size) == 0;
     qf_unmap_file(&files[0]);
     qf_unmap_file(&files[1]);
@@ -95,7 +96,7 @@ static bool has_same_tokenizer_file(const qr_model *model, const qr_model *other
 
 /* Files that differ may still mean the same, so then their tokens decide. */
 static bool check_tokens(const qq_reference *reference, const qr_model *model, qf_error *err) {
-    if (!qf_has_file(directory_of(model), "tokenizer.json") ||
+    if (!qf_store_has_companion(qr_model_store(model), "tokenizer.json") ||
         has_same_tokenizer_file(model, reference->model))
         return true;
     const qr_windows *wanted = &reference->windows;
@@ -128,7 +129,7 @@ static bool has_source_config(const qq_reference *reference, const json_t *manif
     const json_t *copy = json_object_get(json_object_get(manifest, "files"), "config.json");
     qf_mapping file = {0};
     qf_error unreadable;
-    bool same = qf_map_in(&file, directory_of(reference->model), "config.json", &unreadable) &&
+    bool same = qf_store_map_companion(qr_model_store(reference->model), "config.json", &file, &unreadable) &&
                 qf_crc32(file.data, file.size) == json_integer_value(json_object_get(copy, "crc32"));
     qf_unmap_file(&file);
     return same;

@@ -2,10 +2,12 @@
 #include "quantize/export/format.h"
 
 #include "formats/bitnet.h"
+#include "quantize/open.h"
 
 #include <stdio.h>
 
-static const qq_export_format *const formats[] = {&qq_plain_planes_format};
+static const qq_export_format *const formats[] = {&qq_gguf_format, &qq_safetensors_format,
+                                                  &qq_plain_planes_format};
 
 const qq_export_format *qq_export_format_at(size_t index) {
     return index < QF_COUNT(formats) ? formats[index] : NULL;
@@ -42,10 +44,10 @@ void qq_export_release_rows(const qf_tensor *t, size_t first, size_t end) {
 }
 
 static bool open_model(qq_source *source, const char *path, qf_error *err) {
-    if (!qf_store_open(&source->store, path, err)) return false;
+    if (!qq_open_store(&source->store, path, err)) return false;
     source->bound = qf_model_bind(&source->model, &source->store, err) == QF_BOUND;
     return source->bound && qf_bitnet_read_scales(&source->model, err) &&
-           qq_companions_open(&source->companions, source->store.directory.text, err);
+           qq_companions_open(&source->companions, &source->store, err);
 }
 
 static uint32_t checksum_in_pieces(const qf_mapping *file) {
@@ -72,10 +74,10 @@ static bool check_undamaged(const qf_store *store, qf_error *err) {
     return true;
 }
 
-static bool replace_nothing(const char *directory, qf_error *err) {
-    return qf_fail(err,
-                   "%s is not empty; choose a new directory, or add --force if it holds an earlier export",
-                   directory);
+static bool replace_nothing(const char *path, qf_error *err) {
+    return qf_fail(err, "%s %s, or add --force if it holds an earlier export", path,
+                   qf_is_directory(path) ? "is not empty; choose a new directory"
+                                         : "exists; choose a new name");
 }
 
 static size_t companion_bytes(const qq_companions *companions) {
@@ -90,11 +92,12 @@ static bool export_model(const qq_export_request *request, const qq_source *sour
     qf_output output = {0};
     qq_export_job job = {
         .source = source, .directory = output.staging.text, .progress = request->progress, .result = result};
-    if (!format->plan(&source->model, &job.planned_bytes, err)) return qf_fail_in(err, "%s", request->model);
+    if (!format->plan(source, &job.planned_bytes, err)) return qf_fail_in(err, "%s", request->model);
     size_t space = job.planned_bytes + companion_bytes(&source->companions);
     qf_replace_check *may_replace = request->force ? format->may_replace : replace_nothing;
     bool ok = qq_source_is_spared(source, request->output, err) &&
-              qf_output_begin(&output, request->output, space, may_replace, err) &&
+              (format->is_file ? qf_output_begin_file : qf_output_begin)(&output, request->output, space,
+                                                                         may_replace, err) &&
               check_undamaged(&source->store, err) && format->write(&job, err) &&
               qf_output_commit(&output, err);
     qf_output_end(&output);
@@ -102,7 +105,7 @@ static bool export_model(const qq_export_request *request, const qq_source *sour
 }
 
 bool qq_export(const qq_export_request *request, qq_export_result *result, qf_error *err) {
-    *result = (qq_export_result){0};
+    *result = (qq_export_result){.warnings = json_array()};
     qq_source *source = qf_alloc(1, sizeof *source, err);
     bool ok = source && open_model(source, request->model, err) && export_model(request, source, result, err);
     qq_source_close(source);

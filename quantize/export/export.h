@@ -23,6 +23,7 @@ typedef struct {
     size_t rounded_tensors; /* those that the format could not hold exactly */
     char worst_name[128];   /* the one of those with the largest relative error */
     qq_errors worst;
+    json_t *warnings; /* an array of strings; release it even on failure */
 } qq_export_result;
 
 /* On failure the output is as it was. */

@@ -16,14 +16,15 @@ typedef struct {
 
 struct qq_export_format {
     const char *name; /* as --to takes it */
-    /* Sets the bytes that the tensors will take, or says all that the format can't hold. */
-    bool (*plan)(const qf_model *model, size_t *bytes, qf_error *err);
+    /* Sets the bytes that the tensors will take, or says what the format can't hold. */
+    bool (*plan)(const qq_source *source, size_t *bytes, qf_error *err);
     bool (*write)(const qq_export_job *job, qf_error *err);
     qf_replace_check *may_replace; /* with --force */
+    bool is_file;                  /* which `write` names QF_STAGED_FILE */
 };
 
 /* Each is a row of the table in export.c. */
-extern const qq_export_format qq_plain_planes_format;
+extern const qq_export_format qq_gguf_format, qq_safetensors_format, qq_plain_planes_format;
 
 /* Counts bytes of tensors as written, and shows the progress. Fails if the user has cancelled. */
 bool qq_export_advance(const qq_export_job *job, size_t bytes, qf_error *err);

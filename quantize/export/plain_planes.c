@@ -1,16 +1,9 @@
 /* Export to a plain plane directory: see docs/plain-planes.md. */
 #include "formats/plain_planes.h"
 #include "formats/manifest.h"
-#include "formats/write.h"
-#include "quantize/destination.h"
+#include "quantize/export/directory.h"
 #include "quantize/export/plain_tensor.h"
 #include "quantize/json_build.h"
-
-#include <stdlib.h>
-#include <string.h>
-
-/* A key of config.json that marks a directory as ours, and lists the files that were carried over. */
-#define CARRIED_KEY "qquant_carried_files"
 
 /* What goes where */
 
@@ -86,7 +79,8 @@ static bool count_slot(void *context, const qf_plain_slot *slot, qf_error *err) 
     return true;
 }
 
-static bool plan(const qf_model *model, size_t *bytes, qf_error *err) {
+static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
+    const qf_model *model = &source->model;
     qf_plain_misfits misfits = {0};
     find_module_misfits(&misfits, &model->shared);
     for (size_t i = 0; i < model->config.layers; i++) find_module_misfits(&misfits, &model->layers[i]);
@@ -118,13 +112,6 @@ static bool write_slot(void *context, const qf_plain_slot *slot, qf_error *err) 
     return qq_write_plain_tensor(w->job, slot->name, source, &stored, err);
 }
 
-static bool write_json(const char *directory, const char *name, const json_t *json, qf_error *err) {
-    char *text = json ? json_dumps(json, JSON_INDENT(1)) : NULL;
-    bool ok = text ? qf_write_file(directory, name, text, strlen(text), err) : qf_fail(err, "out of memory");
-    free(text);
-    return ok;
-}
-
 /* Built afresh, since a family's own keys can mean something else in Qwen2. */
 static json_t *describe_model(const qf_model *model, bool tied) {
     const qf_config *c = &model->config;
@@ -151,37 +138,18 @@ static json_t *whole_ids(const json_t *ids) {
     return list;
 }
 
-/* `carried` is consumed. */
-static bool write_config(const qq_export_job *job, json_t *carried, qf_error *err) {
+static bool write_companions(const qq_export_job *job, qf_error *err) {
     static const char *const token_keys[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
     const qf_model *model = &job->source->model;
-    bool tied = source_of(model, &(qf_plain_slot){.role = QF_ROLE_HEAD}) == NULL;
-    json_t *config = qq_json_set(describe_model(model, tied), CARRIED_KEY, carried);
-    json_t *original = qf_json_load(job->source->store.directory.text, "config.json", QF_MAX_CONFIG_BYTES,
-                                    QF_JSON_FOREIGN, err);
+    json_t *original = qq_export_load_config(job, QF_JSON_FOREIGN, err);
+    if (!original) return false;
+    json_t *config = describe_model(model, source_of(model, &(qf_plain_slot){.role = QF_ROLE_HEAD}) == NULL);
     for (size_t i = 0; i < QF_COUNT(token_keys); i++) {
         const json_t *ids = qf_json_get(original, token_keys[i]);
         if (ids) config = qq_json_set(config, token_keys[i], whole_ids(ids));
     }
-    bool ok = original && write_json(job->directory, "config.json", config, err);
     json_decref(original);
-    json_decref(config);
-    return ok;
-}
-
-static bool write_companions(const qq_export_job *job, qf_error *err) {
-    const qq_companions *companions = &job->source->companions;
-    json_t *carried = json_array();
-    for (size_t i = 0; i < companions->count; i++) {
-        const qq_companion *file = &companions->files[i];
-        if (strcmp(file->name, "config.json") == 0) continue;
-        if (!qf_write_file(job->directory, file->name, file->mapping.data, file->mapping.size, err)) {
-            json_decref(carried);
-            return false;
-        }
-        carried = qq_json_append(carried, json_string(file->name));
-    }
-    return write_config(job, carried, err);
+    return qq_export_companions(job, config, err);
 }
 
 static bool check_loads(const char *directory, qf_error *err) {
@@ -195,7 +163,7 @@ static bool write_directory(const qq_export_job *job, qf_error *err) {
     directory_writer w = {job, json_pack("{s{} s{}}", "ternary", "fp16")};
     if (!w.manifest) return qf_fail(err, "out of memory");
     bool ok = qf_plain_visit(&job->source->model.config, write_slot, &w, err) && write_companions(job, err) &&
-              write_json(job->directory, QF_MANIFEST_NAME, w.manifest, err) &&
+              qq_export_json(job->directory, QF_MANIFEST_NAME, w.manifest, err) &&
               check_loads(job->directory, err);
     json_decref(w.manifest);
     return ok;
@@ -218,32 +186,12 @@ static json_t *add_tensor_files(json_t *names, const json_t *manifest, const qf_
     return names;
 }
 
-/* An object whose keys are the files of an earlier export. NULL without memory. */
-static json_t *exported_files(const json_t *manifest, const json_t *carried) {
-    json_t *names = json_pack("{sb sb}", QF_MANIFEST_NAME, true, "config.json", true);
-    for (size_t i = 0; i < json_array_size(carried); i++) {
-        const char *name = json_string_value(json_array_get(carried, i));
-        if (name) names = qq_json_set(names, name, json_true());
-    }
-    return add_tensor_files(add_tensor_files(names, manifest, &qf_ternary), manifest, &qf_f16);
-}
-
 static bool may_replace(const char *directory, qf_error *err) {
-    json_t *manifest = qf_plain_load_manifest(directory, err);
-    json_t *config = qf_json_load(directory, "config.json", QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, err);
-    const json_t *carried = qf_json_get(config, CARRIED_KEY);
-    json_t *names = exported_files(manifest, carried);
-    bool ok = false;
-    if (!manifest || !carried)
-        qf_set_error(err, "%s holds other files, not an earlier export, and is never replaced", directory);
-    else if (!names)
-        qf_set_error(err, "out of memory");
-    else
-        ok = qq_holds_only_ours(directory, names, err);
-    json_decref(names);
-    json_decref(config);
+    json_t *manifest = qf_plain_load_manifest(directory, err), *names = json_object();
+    if (manifest) names = qq_json_set(names, QF_MANIFEST_NAME, json_true());
+    names = add_tensor_files(add_tensor_files(names, manifest, &qf_ternary), manifest, &qf_f16);
     json_decref(manifest);
-    return ok;
+    return qq_holds_only_an_export(directory, names, err);
 }
 
-const qq_export_format qq_plain_planes_format = {"plain-planes", plan, write_directory, may_replace};
+const qq_export_format qq_plain_planes_format = {"plain-planes", plan, write_directory, may_replace, false};

@@ -10,10 +10,18 @@ struct qr_model {
 };
 
 qr_model *qr_model_open(const char *path, qf_error *err) {
+    qf_store store;
+    return qf_store_open(&store, path, err) ? qr_model_of_store(&store, err) : NULL;
+}
+
+qr_model *qr_model_of_store(qf_store *store, qf_error *err) {
     qr_model *model = qf_alloc(1, sizeof *model, err);
-    if (!model) return NULL;
-    if (qf_store_open(&model->store, path, err) &&
-        qf_model_bind(&model->bound, &model->store, err) == QF_BOUND &&
+    if (!model) {
+        qf_store_close(store);
+        return NULL;
+    }
+    model->store = *store;
+    if (qf_model_bind(&model->bound, &model->store, err) == QF_BOUND &&
         qf_bitnet_read_scales(&model->bound, err)) {
         for (size_t i = 0; i < model->store.file_count; i++)
             qf_prefer_huge_pages(&model->store.files[i].mapping);

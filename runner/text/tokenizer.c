@@ -36,22 +36,34 @@ static bool check_template_ids(const qr_tokenizer *tokenizer, qf_error *err) {
     return true;
 }
 
+static bool read_description(qr_tokenizer *tokenizer, bool has_tables, qf_error *err) {
+    return read_stages(tokenizer, err) && (has_tables || build_tables(tokenizer, err)) &&
+           qr_added_read(&tokenizer->added, tokenizer->description, &tokenizer->model.vocabulary,
+                         &tokenizer->normalizer, err) &&
+           check_template_ids(tokenizer, err);
+}
+
 static bool load(qr_tokenizer *tokenizer, const char *directory, qf_error *err) {
     static const char name[] = "tokenizer.json";
     bool has_tables = qr_load_saved_tables(tokenizer, directory);
     if (!has_tables)
         tokenizer->description = qf_json_load(directory, name, QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, err);
     if (!tokenizer->description) return false;
-    bool ok = read_stages(tokenizer, err) && (has_tables || build_tables(tokenizer, err)) &&
-              qr_added_read(&tokenizer->added, tokenizer->description, &tokenizer->model.vocabulary,
-                            &tokenizer->normalizer, err) &&
-              check_template_ids(tokenizer, err);
-    return ok || qf_fail_in(err, "%s/%s", directory, name);
+    return read_description(tokenizer, has_tables, err) || qf_fail_in(err, "%s/%s", directory, name);
 }
 
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err) {
     qr_tokenizer *tokenizer = qf_alloc(1, sizeof *tokenizer, err);
     if (tokenizer && load(tokenizer, directory, err)) return tokenizer;
+    qr_tokenizer_close(tokenizer);
+    return NULL;
+}
+
+qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err) {
+    qr_tokenizer *tokenizer = qf_alloc(1, sizeof *tokenizer, err);
+    if (!tokenizer) return NULL;
+    tokenizer->description = qf_json_parse(bytes, size, QF_JSON_FOREIGN, err);
+    if (tokenizer->description && read_description(tokenizer, false, err)) return tokenizer;
     qr_tokenizer_close(tokenizer);
     return NULL;
 }

@@ -19,6 +19,10 @@ bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err);
 
 /* Reads tokenizer.json in a directory. A component that we don't implement is refused by name. */
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err);
+
+/* The same from the bytes of such a file. */
+qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err);
+
 void qr_tokenizer_close(qr_tokenizer *tokenizer);
 
 /* The bytes of a tokenizer.tables for the directory that it was opened from. Release them with free. */

@@ -1,0 +1,63 @@
+#include "quantize/gguf/keep.h"
+
+#include "quantize/gguf/config.h"
+#include "quantize/gguf/export_tensor.h"
+#include "quantize/gguf/tokenizer.h"
+
+bool qq_keep_settings_to_gguf(qq_recipe *recipe, qf_error *err) {
+    const unsigned transforms = QQ_SCALING | QQ_ROTATION;
+    qq_calibration *settings = &recipe->calibration;
+    if (!recipe->for_gguf) return true;
+    if (settings->steps_given && (~settings->skipped_steps & transforms))
+        return qf_fail(err, "--for gguf: GGUF can't hold the steps scaling and rotation");
+    if (settings->outlier_share > 0 || settings->rank)
+        return qf_fail(err, "--for gguf: GGUF can't hold --outliers or --residual-rank");
+    settings->skipped_steps |= transforms;
+    return true;
+}
+
+/* What came from a GGUF's metadata can go back into it. */
+static bool check_model(const qq_plan *plan, qf_error *err) {
+    const qq_source *source = plan->source;
+    if (!source->bound) return qf_fail(err, "qrun doesn't know the architecture of %s", source->name);
+    if (!qq_gguf_family_for(&source->model.config, err)) return false;
+    if (qq_is_from_gguf(plan)) return true;
+    json_t *keys = qq_tokenizer_to_gguf(&source->store, source->model.config.vocab, NULL, err);
+    json_decref(keys);
+    return keys != NULL;
+}
+
+static void pin(qq_item *item, qq_type type) {
+    item->target = qq_describe(type, item->source.rows, item->source.cols);
+    item->is_pinned = true;
+}
+
+static bool has_ragged_rows(const qq_item *item) {
+    return item->class != QQ_KEPT && qf_is_quantized(item->target.encoding) &&
+           item->source.cols % QQ_SMALL_BLOCK;
+}
+
+/* What llama.cpp wants in f32 is stored so, and a size then counts what the GGUF will hold. */
+static bool keep_item(qq_item *item, qf_error *err) {
+    if (item->class == QQ_KEPT) pin(item, (qq_type){.encoding = &qf_f32});
+    if (has_ragged_rows(item)) pin(item, qq_own_float(item));
+    item->target.has_unit_ranges = true;
+    if (item->target.scale_type == QF_SCALE_BYTE) return qf_fail(err, "GGUF has no byte scales");
+    return qq_gguf_type_for(&item->target, err) || qf_fail_in(err, "tensor %s", item->entry->name);
+}
+
+bool qq_keep_to_gguf(qq_plan *plan, qf_error *err) {
+    if (!plan->recipe->for_gguf) return true;
+    size_t ragged = 0;
+    bool ok = check_model(plan, err);
+    for (qq_item *item = plan->items; ok && item < plan->items + plan->item_count; item++) {
+        ragged += has_ragged_rows(item);
+        ok = keep_item(item, err);
+    }
+    if (!ok) return qf_fail_in(err, "--for gguf");
+    return !ragged ||
+           qq_plan_warn(plan, err,
+                        "GGUF has codes only in rows that are a multiple of 32 long, so %zu of the "
+                        "matrices stay in float",
+                        ragged);
+}

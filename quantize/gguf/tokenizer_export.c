@@ -1,0 +1,277 @@
+#include "quantize/gguf/tokenizer.h"
+
+#include "formats/text.h"
+#include "quantize/gguf/merges.h"
+#include "quantize/json_build.h"
+#include "runner/generation_config.h"
+#include "runner/text/component.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define KEY(name) "tokenizer.ggml." name
+
+typedef struct {
+    const char *directory;
+    size_t vocab;
+    qr_tokenizer *tokenizer; /* that it opens shows the description to be sound */
+    json_t *description, *model, *settings;
+    json_t *keys, *warnings; /* the first is NULL once memory has run out */
+    qf_error *err;
+} exporter;
+
+static void set(exporter *x, const char *key, json_t *value) {
+    x->keys = qq_json_set(x->keys, key, value);
+}
+
+static void set_id(exporter *x, const char *key, int32_t id) {
+    if (id >= 0 && (size_t)id < x->vocab) set(x, key, json_integer(id));
+}
+
+static void warn(const exporter *x, const char *text) {
+    json_array_append_new(x->warnings, json_string(text));
+}
+
+/* The rule for words */
+
+/* Appends a stage's components, less the keys that don't bear on the ids or only state a default. */
+static json_t *flatten(json_t *list, json_t *stage) {
+    json_t *members = qf_json_get(stage, qf_json_get(stage, "normalizers") ? "normalizers" : "pretokenizers");
+    for (size_t i = 0; i < json_array_size(members); i++) list = flatten(list, json_array_get(members, i));
+    if (members || !json_is_object(stage)) return list;
+    json_t *component = json_copy(stage);
+    json_object_del(component, "trim_offsets");
+    if (json_is_true(json_object_get(component, "use_regex"))) json_object_del(component, "use_regex");
+    return qq_json_append(list, component);
+}
+
+/* `expected` is consumed. */
+static bool has_stage(const exporter *x, const char *name, json_t *expected) {
+    json_t *ours = flatten(json_array(), qf_json_get(x->description, name)),
+           *theirs = flatten(json_array(), expected);
+    bool same = expected && json_equal(ours, theirs);
+    json_decref(ours);
+    json_decref(theirs);
+    json_decref(expected);
+    return same;
+}
+
+static bool has_flag(const exporter *x, const char *key) {
+    return json_is_true(json_object_get(x->model, key));
+}
+
+static bool name_byte_level(exporter *x) {
+    bool is_plain = has_stage(x, "normalizer", json_null());
+    const qq_word_rule *rule;
+    for (size_t i = 0; (rule = qq_word_rule_at(i)); i++) {
+        if (rule->ignores_merges != has_flag(x, "ignore_merges") ||
+            !has_stage(x, "pre_tokenizer", qq_pre_tokenizer_of(rule)) ||
+            !(is_plain || (rule->composes && has_stage(x, "normalizer", json_pack("{ss}", "type", "NFC")))))
+            continue;
+        set(x, KEY("model"), json_string("gpt2"));
+        set(x, KEY("pre"), json_string(rule->name));
+        return true;
+    }
+    return false;
+}
+
+static bool has_spaces_marked(const exporter *x, bool adds_prefix) {
+    const char *const schemes[] = {adds_prefix ? "always" : "never", adds_prefix ? "first" : "never"};
+    if (has_stage(x, "pre_tokenizer", json_null()))
+        return has_stage(x, "normalizer", qq_space_normalizer(adds_prefix));
+    for (size_t i = 0; i < QF_COUNT(schemes); i++)
+        if (has_stage(x, "pre_tokenizer",
+                      json_pack("{ss ss ss sb}", "type", "Metaspace", "replacement", QQ_SPACE_MARK,
+                                "prepend_scheme", schemes[i], "split", false)))
+            return has_stage(x, "normalizer", json_null());
+    return false;
+}
+
+static bool name_sentencepiece(exporter *x) {
+    bool adds_prefix = has_spaces_marked(x, true);
+    if (has_flag(x, "ignore_merges") || (!adds_prefix && !has_spaces_marked(x, false))) return false;
+    set(x, KEY("model"), json_string("llama"));
+    set(x, KEY("pre"), json_string("default"));
+    set(x, KEY("add_space_prefix"), json_boolean(adds_prefix));
+    return true;
+}
+
+/* Tokens and merges */
+
+typedef struct {
+    const char *text;
+    qq_token_kind kind;
+} token;
+
+static void list_tokens(const exporter *x, token *tokens) {
+    json_t *vocab = json_object_get(x->model, "vocab"), *value;
+    const char *text;
+    json_object_foreach (vocab, text, value) {
+        bool is_byte = has_flag(x, "byte_fallback") && fnmatch("<0x[0-9A-F][0-9A-F]>", text, 0) == 0;
+        tokens[(size_t)json_number_value(value)] = (token){text, is_byte ? QQ_TOKEN_BYTE : QQ_TOKEN_NORMAL};
+    }
+    bool has_rules = false;
+    size_t i;
+    json_array_foreach (json_object_get(x->description, "added_tokens"), i, value) {
+        text = json_string_value(json_object_get(value, "content"));
+        int32_t id = qr_tokenizer_find(x->tokenizer, text);
+        if (id >= 0)
+            tokens[id] =
+                (token){text, qr_tokenizer_is_special(x->tokenizer, id) ? QQ_TOKEN_CONTROL : QQ_TOKEN_ADDED};
+        has_rules |= json_is_true(json_object_get(value, "lstrip")) ||
+                     json_is_true(json_object_get(value, "rstrip")) ||
+                     json_is_true(json_object_get(value, "single_word"));
+    }
+    if (has_rules)
+        warn(x, "GGUF can't say that an added token takes the spaces beside it or must be a whole word, so "
+                "llama.cpp may cut text differently around such tokens");
+}
+
+static bool set_tokens(exporter *x) {
+    if (qr_tokenizer_size(x->tokenizer) > x->vocab)
+        return qf_fail(x->err, "the tokenizer has %zu ids, but the model has only %zu",
+                       qr_tokenizer_size(x->tokenizer), x->vocab);
+    token *tokens = qf_alloc(x->vocab, sizeof *tokens, x->err);
+    if (!tokens) return false;
+    list_tokens(x, tokens);
+    const char *unknown = json_string_value(json_object_get(x->model, "unk_token"));
+    if (unknown) set_id(x, KEY("unknown_token_id"), qr_tokenizer_find(x->tokenizer, unknown));
+    json_t *texts = json_array(), *kinds = json_array();
+    for (size_t id = 0; id < x->vocab; id++) {
+        const char *text = tokens[id].text;
+        if (text && unknown && strcmp(text, unknown) == 0) tokens[id].kind = QQ_TOKEN_UNKNOWN;
+        texts = qq_json_append(texts, text ? json_string(text) : json_sprintf("[PAD%zu]", id));
+        kinds = qq_json_append(kinds, json_integer(text ? tokens[id].kind : QQ_TOKEN_UNUSED));
+    }
+    set(x, KEY("tokens"), texts);
+    set(x, KEY("token_type"), kinds);
+    free(tokens);
+    return true;
+}
+
+static void set_merges(exporter *x) {
+    json_t *merges = json_array(), *merge;
+    size_t i;
+    json_array_foreach (json_object_get(x->model, "merges"), i, merge) {
+        merges = qq_json_append(
+            merges, json_is_string(merge) ? json_incref(merge)
+                                          : json_sprintf("%s %s", json_string_value(json_array_get(merge, 0)),
+                                                         json_string_value(json_array_get(merge, 1))));
+    }
+    if (!merges || !has_flag(x, "byte_fallback")) {
+        set(x, KEY("merges"), merges);
+        return;
+    }
+    set(x, KEY("scores"), qq_scores_from_merges(json_object_get(x->model, "vocab"), merges, x->vocab));
+    json_decref(merges);
+}
+
+/* Tokens with a role */
+
+static int32_t named_token(const exporter *x, const char *key) {
+    return qr_find_named_token(x->settings, key, x->tokenizer);
+}
+
+/* Finds what the post-processor puts before and after a text, by seeing what it does to one. */
+static bool find_wrappers(const exporter *x, int32_t *before, int32_t *after) {
+    qr_tokens bare = {0}, wrapped = {0};
+    bool ok = qr_encode(x->tokenizer, "a", 1, 0, &bare, x->err) &&
+              qr_encode(x->tokenizer, "a", 1, QR_ADD_SPECIAL, &wrapped, x->err);
+    if (ok && wrapped.count > bare.count) {
+        size_t leading = !bare.count || wrapped.ids[0] != bare.ids[0];
+        size_t trailing = wrapped.count - bare.count - leading;
+        if (leading) *before = wrapped.ids[0];
+        if (trailing) *after = wrapped.ids[wrapped.count - 1];
+        ok = (trailing <= 1 && (!bare.count || wrapped.ids[leading] == bare.ids[0])) ||
+             qf_fail(x->err, "the tokenizer adds more tokens to a text than one BOS and one EOS");
+    }
+    free(bare.ids);
+    free(wrapped.ids);
+    return ok;
+}
+
+static void set_stops(exporter *x, const qr_generation_config *config, int32_t eos) {
+    static const char *const others[] = {KEY("eot_token_id"), KEY("eom_token_id")};
+    if (eos < 0 && config->stop_token_count) eos = config->stop_tokens[0];
+    set_id(x, KEY("eos_token_id"), eos);
+    size_t count = 0;
+    for (size_t i = 0; i < config->stop_token_count; i++)
+        if (config->stop_tokens[i] != eos && count++ < QF_COUNT(others))
+            set_id(x, others[count - 1], config->stop_tokens[i]);
+    if (count > QF_COUNT(others)) warn(x, "GGUF has room for three stop tokens, and this model has more");
+}
+
+static bool set_roles(exporter *x) {
+    qr_generation_config config;
+    int32_t before = -1, after = -1, bos = named_token(x, "bos_token");
+    if (!qr_generation_config_load(&config, x->directory, x->tokenizer, x->err) ||
+        !find_wrappers(x, &before, &after))
+        return false;
+    set(x, KEY("add_bos_token"), json_boolean(before >= 0));
+    set(x, KEY("add_eos_token"), json_boolean(after >= 0));
+    set_id(x, KEY("bos_token_id"), before >= 0 ? before : bos >= 0 ? bos : config.bos);
+    set_id(x, KEY("padding_token_id"), named_token(x, "pad_token"));
+    set_stops(x, &config, after >= 0 ? after : named_token(x, "eos_token"));
+    return true;
+}
+
+/* As in transformers, a file of its own comes first, and of several the one called "default". */
+static bool set_chat_template(exporter *x) {
+    static const char key[] = "tokenizer.chat_template", name[] = "chat_template.jinja";
+    json_t *stated = json_object_get(x->settings, "chat_template"), *named;
+    size_t i;
+    if (json_is_string(stated)) set(x, key, json_incref(stated));
+    json_array_foreach (stated, i, named) {
+        json_t *text = json_object_get(named, "template");
+        if (qf_json_is(json_object_get(named, "name"), "default") && json_is_string(text))
+            set(x, key, json_incref(text));
+    }
+    if (!qf_has_file(x->directory, name)) return true;
+    qf_path path;
+    qf_text text;
+    if (!qf_path_join(&path, x->directory, name, x->err) ||
+        !qf_read_text(&text, path.text, QR_MAX_SETTINGS_BYTES, x->err))
+        return false;
+    set(x, key, json_string(text.data));
+    free(text.data);
+    return true;
+}
+
+static bool load(exporter *x) {
+    static const char settings[] = "tokenizer_config.json";
+    x->tokenizer = qr_tokenizer_open(x->directory, x->err);
+    if (!x->tokenizer) return false;
+    x->description =
+        qf_json_load(x->directory, "tokenizer.json", QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, x->err);
+    x->model = json_object_get(x->description, "model");
+    if (!x->description || !qf_has_file(x->directory, settings)) return x->description != NULL;
+    x->settings = qf_json_load(x->directory, settings, QR_MAX_SETTINGS_BYTES, QF_JSON_FOREIGN, x->err);
+    return x->settings != NULL;
+}
+
+static bool describe(exporter *x) {
+    if (!qf_has_file(x->directory, "tokenizer.json")) {
+        set(x, KEY("model"), json_string("none"));
+        warn(x, "the model has no tokenizer.json, so the GGUF has no tokenizer");
+        return true;
+    }
+    if (!load(x)) return false;
+    if (!(has_flag(x, "byte_fallback") ? name_sentencepiece(x) : name_byte_level(x)))
+        return qf_fail(x->err, "GGUF has only a name for how text is cut into words, and none that qquant "
+                               "knows fits the normalizer and pre_tokenizer of this tokenizer.json");
+    if (!set_tokens(x)) return false;
+    set_merges(x);
+    return set_roles(x) && set_chat_template(x);
+}
+
+json_t *qq_tokenizer_to_gguf(const qf_store *store, size_t vocab, json_t *warnings, qf_error *err) {
+    exporter x = {store->directory.text, vocab, .keys = json_object(), warnings, err};
+    bool ok = describe(&x) && (x.keys || qf_fail(err, "out of memory"));
+    qr_tokenizer_close(x.tokenizer);
+    json_decref(x.description);
+    json_decref(x.settings);
+    if (ok) return x.keys;
+    json_decref(x.keys);
+    return NULL;
+}
