@@ -94,6 +94,9 @@ static bool name_sentencepiece(exporter *x) {
     set(x, KEY("model"), json_string("llama"));
     set(x, KEY("pre"), json_string("default"));
     set(x, KEY("add_space_prefix"), json_boolean(adds_prefix));
+    if (adds_prefix && !has_stage(x, "pre_tokenizer", json_null()))
+        warn(x, "llama.cpp puts a space before every text, as SentencePiece does, but this tokenizer.json "
+                "doesn't where there is one already");
     return true;
 }
 
@@ -103,6 +106,14 @@ typedef struct {
     const char *text;
     qq_token_kind kind;
 } token;
+
+/* SentencePiece's normalizer puts a space before a token that is normalized too. */
+static bool has_rule(const exporter *x, const json_t *added) {
+    return json_is_true(json_object_get(added, "lstrip")) || json_is_true(json_object_get(added, "rstrip")) ||
+           json_is_true(json_object_get(added, "single_word")) ||
+           (json_is_true(json_object_get(added, "normalized")) &&
+            has_stage(x, "normalizer", qq_space_normalizer(true)));
+}
 
 static void list_tokens(const exporter *x, token *tokens) {
     json_t *vocab = json_object_get(x->model, "vocab"), *value;
@@ -119,9 +130,7 @@ static void list_tokens(const exporter *x, token *tokens) {
         if (id >= 0)
             tokens[id] =
                 (token){text, qr_tokenizer_is_special(x->tokenizer, id) ? QQ_TOKEN_CONTROL : QQ_TOKEN_ADDED};
-        has_rules |= json_is_true(json_object_get(value, "lstrip")) ||
-                     json_is_true(json_object_get(value, "rstrip")) ||
-                     json_is_true(json_object_get(value, "single_word"));
+        has_rules |= has_rule(x, value);
     }
     if (has_rules)
         warn(x, "GGUF can't say that an added token takes the spaces beside it or must be a whole word, so "
