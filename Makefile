@@ -243,11 +243,17 @@ bench: $(PROGRAMS) bench-model $(call venv,tests/bench)
 
 ## Quality
 
-.PHONY: quality quality-steps
+.PHONY: quality quality-steps check-gguf
 quality: $(PROGRAMS) $(call venv,tests/quality)
 	$(if $(and $(LLAMA),$(TEXT),$(CALIBRATION)),,$(error usage: make quality LLAMA=DIRECTORY TEXT=FILE CALIBRATION=FILE))
 	@$(call python,tests/quality) -B tests/quality/compare.py --bin $(BUILD)/bin --llama "$(LLAMA)" --text "$(TEXT)" \
 	    --calibration "$(CALIBRATION)" --work $(BUILD)/quality --plot docs/quality.svg \
+	    $(foreach model,$(REAL_MODELS),"$$(tests/download_model.sh "$(DOWNLOADS)" $(model))")
+
+check-gguf: $(PROGRAMS) $(call venv,tests/quality)
+	$(if $(and $(LLAMA),$(TEXT),$(CALIBRATION)),,$(error usage: make $@ LLAMA=DIRECTORY TEXT=FILE CALIBRATION=FILE))
+	@$(call python,tests/quality) -B tests/quality/check_gguf.py --bin $(BUILD)/bin --llama "$(LLAMA)" --text "$(TEXT)" \
+	    --calibration "$(CALIBRATION)" --work $(BUILD)/quality \
 	    $(foreach model,$(REAL_MODELS),"$$(tests/download_model.sh "$(DOWNLOADS)" $(model))")
 
 quality-steps: $(PROGRAMS) $(call venv,tests/quality)

@@ -125,8 +125,7 @@ static bool warn_of_gguf_losses(qq_plan *plan, qf_error *err) {
            qq_plan_warn(
                plan, err,
                "the GGUF is quantized already, and quantizing %zu of its tensors again adds to errors that "
-               "no "
-               "report here can see; convert the original weights, or ask for no type to keep the codes",
+               "no report here can see; convert the original weights, or ask for no type to keep the codes",
                count);
 }
 

@@ -122,8 +122,15 @@ static bool probe_matrix(const qq_fitter *fitter, const qq_probe *probe, const q
     return ok;
 }
 
+static bool has_choice(const qq_workspace *space, const qq_stage *stage) {
+    for (size_t i = 0; i < stage->count; i++)
+        if (!qq_item_of(space, qq_stage_matrix(stage, i))->is_pinned) return true;
+    return false;
+}
+
 bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const qq_stage *stage,
                         const qq_moments *moments, qq_effect *effects, qf_error *err) {
+    if (!has_choice(space, stage)) return true;
     const qq_item *first = qq_item_of(space, qq_stage_matrix(stage, 0));
     qf_tensor t = qq_describe_calibrated(space->plan->recipe, first, probe_type);
     qq_fitter fitter;
@@ -131,6 +138,7 @@ bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const 
     bool ok = qq_fitter_init(&fitter, space, stage, moments, &t, err) &&
               compare_rungs(&fitter, first, &ratios, err);
     for (size_t i = 0; ok && i < stage->count; i++) {
+        if (qq_item_of(space, qq_stage_matrix(stage, i))->is_pinned) continue;
         double kl;
         ok = qq_may_go_on(space, err) && probe_matrix(&fitter, probe, stage, i, &kl, err);
         qq_effect *effect = &effects[qq_item_of(space, qq_stage_matrix(stage, i)) - space->plan->items];

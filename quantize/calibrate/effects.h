@@ -26,7 +26,8 @@ bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_
 /* Accepts zeros. */
 void qq_probe_release(qq_probe *probe);
 
-/* Sets effects[item] for the stage's matrices. `moments` is as for qq_fitter_init. */
+/* Sets effects[item] for those of the stage's matrices whose type is not pinned. `moments` is as for
+ * qq_fitter_init. */
 bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const qq_stage *stage,
                         const qq_moments *moments, qq_effect *effects, qf_error *err);
 

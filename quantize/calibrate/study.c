@@ -101,6 +101,13 @@ static bool take_steps(student *s, bool wants_effects, qf_error *err) {
     return true;
 }
 
+static uint32_t key_of_study(const qq_workspace *space, bool wants_effects) {
+    uint32_t key = qf_crc32_extend(space->key, &space->corpus.windows, sizeof space->corpus.windows);
+    for (size_t i = 0; wants_effects && i < space->plan->item_count; i++)
+        key = qf_crc32_extend(key, &space->plan->items[i].is_pinned, sizeof(bool));
+    return key;
+}
+
 bool qq_study_source(qq_study *study, const qq_workspace *space, qf_error *err) {
     const qq_corpus *corpus = &space->corpus;
     bool wants_effects = qq_has_target(space->settings);
@@ -113,12 +120,10 @@ bool qq_study_source(qq_study *study, const qq_workspace *space, qf_error *err) 
            bytes = stream_at + tokens * hidden * sizeof(float);
     uint8_t *memory = study->memory = qf_alloc(bytes, 1, err);
     if (!memory) return false;
-    uint32_t key = qf_crc32_extend(qf_crc32_extend(space->key, &wants_effects, sizeof wants_effects),
-                                   &corpus->windows, sizeof corpus->windows);
     student s = {space,
                  study,
                  study->memory,
-                 {"study", key, memory, bytes},
+                 {"study", key_of_study(space, wants_effects), memory, bytes},
                  .streams = {.reference = (float *)(memory + stream_at), windows, corpus->length}};
     study->effects = s.state->effects;
     study->head_moments = (qq_moments){.cols = hidden,

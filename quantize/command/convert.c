@@ -69,8 +69,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
         {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE",
          "type of the body: auto (int4; trained trits and a GGUF's codes are kept), ternary, int3, int4, "
-         "table4, int5, int6, "
-         "int8, int4-2of4, f16, bf16, f32 or f64",
+         "table4, int5, int6, int8, int4-2of4, f16, bf16, f32 or f64",
          .parse = cli_parse_type},
         {"target-bpw", 0, CLI_CUSTOM, target, "B",
          "calibrate, and choose each tensor's type for at most B bits per weight", .parse = parse_bpw},

@@ -26,8 +26,7 @@ static void print_result(const char *output, const qq_export_result *result) {
         cli_warn("%s", json_string_value(json_array_get(result->warnings, i)));
     if (!result->rounded_tensors) return;
     cli_warn("the export is not exact: %zu of %zu tensors had values or scales rounded to fp16; the worst is "
-             "%s, with a "
-             "relative error of %.2g and a largest change of %.2g",
+             "%s, with a relative error of %.2g and a largest change of %.2g",
              result->rounded_tensors, result->tensors, result->worst_name, qq_relative_error(&result->worst),
              result->worst.max_error);
 }

@@ -1,8 +1,11 @@
 #include "quantize/gguf/keep.h"
 
+#include "formats/gains.h"
 #include "quantize/gguf/config.h"
 #include "quantize/gguf/export_tensor.h"
 #include "quantize/gguf/tokenizer.h"
+
+#include <stdlib.h>
 
 bool qq_keep_settings_to_gguf(qq_recipe *recipe, qf_error *err) {
     const unsigned transforms = QQ_SCALING | QQ_ROTATION;
@@ -46,10 +49,30 @@ static bool keep_item(qq_item *item, qf_error *err) {
     return qq_gguf_type_for(&item->target, err) || qf_fail_in(err, "tensor %s", item->entry->name);
 }
 
+/* llama.cpp rounds the input of any head that has codes. */
+static bool spare_loud_head(qq_plan *plan, qf_error *err) {
+    qq_item *head = plan->items;
+    while (head->class != QQ_HEAD) head++;
+    float *ratios = qf_alloc(head->source.cols, sizeof *ratios, err);
+    if (!ratios) return false;
+    bool is_loud = qf_find_loud_gains(&plan->source->model, ratios);
+    free(ratios);
+    if (!is_loud || !qf_is_quantized(head->target.encoding) || qq_is_copied(head)) return true;
+    if (head->is_pinned || plan->recipe->replayed_types || qq_has_target(&plan->recipe->calibration))
+        return qq_plan_warn(
+            plan, err,
+            "llama.cpp rounds the head's input to 8 bits, and this model has outlier channels "
+            "there, so it will lose more than qrun does; --head f16 avoids that");
+    pin(head, (qq_type){.encoding = &qf_f16});
+    return qq_plan_warn(plan, err,
+                        "the head is stored as f16, since llama.cpp would round its input, which has outlier "
+                        "channels; --head int8 makes a smaller and worse file");
+}
+
 bool qq_keep_to_gguf(qq_plan *plan, qf_error *err) {
     if (!plan->recipe->for_gguf) return true;
     size_t ragged = 0;
-    bool ok = check_model(plan, err);
+    bool ok = check_model(plan, err) && spare_loud_head(plan, err);
     for (qq_item *item = plan->items; ok && item < plan->items + plan->item_count; item++) {
         ragged += has_ragged_rows(item);
         ok = keep_item(item, err);

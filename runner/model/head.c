@@ -5,6 +5,13 @@
 #include "runner/logits.h"
 #include "runner/model/project.h"
 
+/* Calibration deals with loud channels by a transform. A head without one needs finer input. */
+static bool needs_refining(const qr_session *s, const qf_module *head) {
+    const qf_tensor *t = &head->tensor;
+    return s->has_loud_gains && !s->options.exact_activations && qf_is_quantized(t->encoding) &&
+           t->encoding != &qf_int8 && !qf_is_wrapped(t) && !head->is_bit_linear;
+}
+
 /* An int8 head reads floats: rounding them would raise the fast path's KL by two fifths on SmolLM2. */
 static qr_projection through(const qf_modules *shared, const qf_module *matrix, const float *hidden,
                              size_t tokens, float *logits) {
@@ -57,6 +64,7 @@ static void rescore(qr_session *s, const qf_modules *shared, const float *hidden
     rank_tiles(s->tile_keys, logits, vocab);
     int32_t cut = find_cut(s->tile_keys, tiles);
     qr_projection exact = through(shared, &shared->role[QF_ROLE_HEAD], hidden, 1, logits);
+    if (needs_refining(s, exact.matrices[0])) exact.finish = QR_REFINE;
     exact.tiles = s->shortlist;
     for (uint32_t tile = 0; tile < tiles; tile++)
         if (s->tile_keys[tile] >= cut) s->shortlist[exact.tile_count++] = tile;
@@ -71,6 +79,7 @@ void qr_apply_head(qr_session *session, const qf_modules *shared, const float *h
                     sketch = {head->weight, .tensor = qf_sketch(&head->tensor)};
     bool in_stages = session->options.two_stage_head;
     qr_projection all = through(shared, in_stages ? &sketch : head, hidden, tokens, logits);
+    if (!in_stages && needs_refining(session, head)) all.finish = QR_REFINE;
     qr_project(session, &all);
     for (size_t token = 0; in_stages && token < tokens; token++)
         rescore(session, shared, hidden + token * session->config->hidden,

@@ -3,6 +3,8 @@
 #include "formats/bitnet.h"
 #include "pack/transform.h"
 
+#include <string.h>
+
 enum {
     TASK_BYTES = 32 << 10,
     FEW_TOKENS = 4,
@@ -49,7 +51,10 @@ static void add_operand(job *j, const qf_module *module) {
     size_t index = j->operand_count++, block = qr_rounding_block(w);
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
     size_t span = module->is_bit_linear && !qf_is_wrapped(w) ? w->cols : block;
-    const float *values = changes_input(module) ? s->own_inputs[index] : j->norm ? s->normed : p->input;
+    bool refines = p->finish == QR_REFINE;
+    const float *values = refines || changes_input(module) ? s->own_inputs[index]
+                          : j->norm                        ? s->normed
+                                                           : p->input;
     operand *added = &j->operands[index];
     *added = (operand){
         .module = module,
@@ -58,7 +63,7 @@ static void add_operand(job *j, const qf_module *module) {
         .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
         .addend_input = s->addend_inputs[index],
     };
-    for (const operand *earlier = j->operands; earlier < added; earlier++) {
+    for (const operand *earlier = j->operands; !refines && earlier < added; earlier++) {
         if (!can_share_input(earlier, added)) continue;
         added->input = earlier->input;
         added->shares_input = true;
@@ -133,6 +138,15 @@ static void change_input(const qr_session *s, const operand *o, size_t token, co
     qf_transform_input(w, x, y);
 }
 
+static void split_input(const job *j, size_t token, const float *x) {
+    size_t cols = j->operands[0].input.cols, span = j->operands[0].input.span;
+    float *coarse = j->session->own_inputs[0] + token * cols,
+          *rest = j->session->own_inputs[1] + token * cols;
+    for (size_t col = 0; col < cols; col += span)
+        qr_round_activations(coarse + col, x + col, qf_min(span, cols - col), QR_LEAST_MAGNITUDE);
+    for (size_t col = 0; col < cols; col++) rest[col] = x[col] - coarse[col];
+}
+
 static void prepare_token(void *context, size_t token, size_t worker) {
     const job *j = context;
     const qr_session *s = j->session;
@@ -144,6 +158,7 @@ static void prepare_token(void *context, size_t token, size_t worker) {
         if (j->norm->bias) s->kernels->add_scaled(normed, s->vectors[1], 1, cols);
         x = normed;
     }
+    if (j->projection->finish == QR_REFINE) split_input(j, token, x);
     for (size_t i = 0; i < j->operand_count; i++) {
         const operand *o = &j->operands[i];
         if (o->shares_input) continue;
@@ -178,11 +193,15 @@ static size_t multiply(const job *j, const operand *o, size_t first, float *out,
     return rows;
 }
 
+static size_t first_row_of(const job *j, size_t task) {
+    return (j->projection->tiles ? j->projection->tiles[task] : task) * j->task_rows;
+}
+
 static void store_rows(void *context, size_t task, size_t worker) {
     const job *j = context;
     const operand *o = &j->operands[j->operand_count - 1];
     while (task < o->first_task) o--;
-    size_t first = (j->projection->tiles ? j->projection->tiles[task] : task - o->first_task) * j->task_rows;
+    size_t first = first_row_of(j, task - o->first_task);
     multiply(j, o, first, j->projection->output + o->first_output + first, j->width,
              &j->session->workers[worker]);
 }
@@ -191,7 +210,7 @@ static void combine_rows(void *context, size_t task, size_t worker_index) {
     const job *j = context;
     const qr_session *s = j->session;
     const qr_worker *worker = &s->workers[worker_index];
-    size_t first = task * j->task_rows, rows = 0;
+    size_t first = first_row_of(j, task), rows = 0;
     for (size_t i = 0; i < j->operand_count; i++)
         rows = multiply(j, &j->operands[i], first, worker->products[i], j->task_rows, worker);
     for (size_t token = 0; token < j->projection->tokens; token++) {
@@ -199,6 +218,9 @@ static void combine_rows(void *context, size_t task, size_t worker_index) {
         const float *result = worker->products[0] + token * j->task_rows;
         if (j->projection->finish == QR_ADD) {
             s->kernels->add_scaled(out, result, 1, rows);
+        } else if (j->projection->finish == QR_REFINE) {
+            s->kernels->add_scaled(memcpy(out, result, rows * sizeof *out),
+                                   worker->products[1] + token * j->task_rows, 1, rows);
         } else {
             const float *gated = j->operand_count > 1 ? worker->products[1] + token * j->task_rows : NULL;
             s->kernels->activate(out, result, gated, rows, s->config->activation);
@@ -214,8 +236,8 @@ static bool show_input(const job *j) {
     const qr_session *s = j->session;
     const qf_module *matrices[QF_COUNT(j->operands)];
     for (size_t i = 0; i < j->operand_count; i++) matrices[i] = j->operands[i].module;
-    qr_seen_input input = {matrices, j->operand_count, j->norm ? s->normed : j->projection->input, s->length,
-                           j->projection->tokens};
+    qr_seen_input input = {matrices, j->projection->finish == QR_REFINE ? 1 : j->operand_count,
+                           j->norm ? s->normed : j->projection->input, s->length, j->projection->tokens};
     return s->observer->see(s->observer->context, &input);
 }
 
@@ -226,6 +248,7 @@ bool qr_project(qr_session *session, const qr_projection *projection) {
     for (size_t i = 0; i < QF_COUNT(projection->matrices); i++)
         if (is_present(projection->matrices[i])) add_operand(&j, projection->matrices[i]);
     if (!j.operand_count) return true;
+    if (projection->finish == QR_REFINE) add_operand(&j, projection->matrices[0]);
     plan_tasks(&j);
     if (j.norm) qf_decode_row(&j.norm->tensor, 0, session->vectors[0]);
     if (j.norm && j.norm->bias) qf_decode_row(&j.norm->bias->tensor, 0, session->vectors[1]);

@@ -9,6 +9,7 @@ typedef enum {
     QR_STORE,    /* the matrices' results, side by side */
     QR_ADD,      /* one matrix; its result is added to the output */
     QR_ACTIVATE, /* the model's activation of the first matrix's result, times the second's if there is one */
+    QR_REFINE,   /* one bare matrix, by the rounded input and again by what the rounding left out */
 } qr_finish;
 
 typedef struct {

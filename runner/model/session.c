@@ -1,6 +1,7 @@
 /* Making a session and laying out its memory. */
 #include "runner/model/session.h"
 
+#include "formats/gains.h"
 #include "formats/rope.h"
 #include "pack/sketch.h"
 #include "runner/model/state.h"
@@ -92,6 +93,7 @@ static bool set_up(qr_session *s, qf_error *err) {
     s->kernels = s->level->kernels;
     s->pool = qr_pool_new(s->options.threads, err);
     if (!s->pool || !map_memory(s, err)) return false;
+    s->has_loud_gains = qf_find_loud_gains(qr_model_weights(s->model), s->vectors[0]);
     for (size_t i = 0; c->rope.theta > 0 && i < c->head_dim / 2; i++)
         s->frequencies[i] = qf_rope_frequency(&c->rope, i, c->head_dim);
     return true;

@@ -29,6 +29,7 @@ struct qr_session {
     size_t length;                   /* tokens in the cache */
     size_t batch;                    /* the most tokens in one pass */
     size_t turns_first, turns_count; /* the positions that `turns` is for */
+    bool has_loud_gains;             /* see qf_find_loud_gains */
     const qr_observer *observer;     /* usually NULL */
 
     /* All that follows lies in one mapping, whose pages are touched only when used. */

@@ -60,8 +60,12 @@ def convert(source: Path, target: Path, vocabulary: str = "none", **options: Any
         "set_vocab": getattr(stock, f"_set_vocab_{kind}"),
         "get_vocab_base_pre": lambda *_: vocabulary,
     }
-    file_type = gguf.LlamaFileType.MOSTLY_F16 if config["dtype"] == "float16" else gguf.LlamaFileType.MOSTLY_BF16
-    converter = type("Converter", (stock,), changes)(source, file_type, target, model_name=target.stem, **options)
+    file_type = (
+        gguf.LlamaFileType.MOSTLY_F16 if config["dtype"] == "float16" else gguf.LlamaFileType.MOSTLY_BF16
+    )
+    converter = type("Converter", (stock,), changes)(
+        source, file_type, target, model_name=target.stem, **options
+    )
     if "n_positions" in config:
         converter.hparams["n_ctx"] = config["n_positions"]  # which transformers no longer writes
     converter.write()

@@ -1,4 +1,5 @@
-/* Exports to GGUF and safetensors. tests/oracle/check_gguf.py gives real ones to llama.cpp and transformers. */
+/* Exports to GGUF and safetensors. tests/oracle/check_gguf.py gives real ones to llama.cpp and transformers.
+ */
 #include "tests/support/gguf.h"
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"
@@ -50,7 +51,8 @@ START_TEST(floats_come_out_as_from_llama_cpps_converter) {
         ck_assert_str_eq(a->name, b->name);
         ck_assert_str_eq(a->dtype, b->dtype);
         ck_assert_mem_eq(a->shape, b->shape, sizeof a->shape);
-        double tolerance = strcmp(a->name, "rope_freqs.weight") == 0 ? 1e-6 : 0; /* theirs is computed in f32 */
+        double tolerance =
+            strcmp(a->name, "rope_freqs.weight") == 0 ? 1e-6 : 0; /* theirs is computed in f32 */
         assert_logits_near(values_of(a), values_of(b), a->tensor.rows, a->tensor.cols, tolerance, a->name);
     }
 }
@@ -75,10 +77,18 @@ static const struct {
     const char *ours, *theirs;
     bool grows;
 } types[] = {
-    {"int8", "Q8_0", false},   {"int8:row", "Q8_0", false},      {"int4", "Q4_0", false},
-    {"int4:128", "Q4_0", false}, {"int4:32:offsets", "Q4_1", false}, {"table4", "IQ4_NL", false},
-    {"int5", "Q5_0", false},   {"int5:32:offsets", "Q5_1", false}, {"ternary", "TQ2_0", false},
-    {"int4:32:byte", "Q4_0", false}, {"int3", "Q4_0", true},       {"int6", "Q8_0", true},
+    {"int8", "Q8_0", false},
+    {"int8:row", "Q8_0", false},
+    {"int4", "Q4_0", false},
+    {"int4:128", "Q4_0", false},
+    {"int4:32:offsets", "Q4_1", false},
+    {"table4", "IQ4_NL", false},
+    {"int5", "Q5_0", false},
+    {"int5:32:offsets", "Q5_1", false},
+    {"ternary", "TQ2_0", false},
+    {"int4:32:byte", "Q4_0", false},
+    {"int3", "Q4_0", true},
+    {"int6", "Q8_0", true},
 };
 
 /* Only scales are rounded, and that moves the logits far less than other codes would. */
@@ -92,7 +102,8 @@ START_TEST(each_type_keeps_its_codes) {
     recording r = load_recording(EVERY_TYPE);
     const float *expected = replay(&r, OUT, exact_options(NULL), r.tokens);
     CONVERT(FILE_OUT, "-t", "f32");
-    assert_logits_near(replay(&r, OUT, exact_options(NULL), r.tokens), expected, r.tokens, r.vocab, 0.005, types[_i].ours);
+    assert_logits_near(replay(&r, OUT, exact_options(NULL), r.tokens), expected, r.tokens, r.vocab, 0.005,
+                       types[_i].ours);
 }
 END_TEST
 
@@ -134,7 +145,8 @@ static const char *const styles[] = {"gpt2-style", "smollm2-style", "llama3-styl
 
 static char *model_with_tokenizer(const char *style) {
     checkpoint_of(gguf_path("gpt2-style"));
-    write_text(scratch_path("source/tokenizer.json"), read_file(format_text("testdata/tokenizers/%s/tokenizer.json", style), NULL));
+    write_text(scratch_path("source/tokenizer.json"),
+               read_file(format_text("testdata/tokenizers/%s/tokenizer.json", style), NULL));
     write_text(scratch_path("source/tokenizer_config.json"), "{}");
     return SOURCE;
 }
@@ -143,15 +155,18 @@ START_TEST(a_tokenizer_comes_back_with_the_same_ids) {
     output_of(EXPORT(model_with_tokenizer(styles[_i])));
     CONVERT(FILE_OUT);
     assert_recorded_ids(OUT, format_text("testdata/tokenizers/%s/expected.json", styles[_i]));
-    static const char *const keys[] = {"ggml.model", "ggml.pre", "ggml.tokens", "ggml.merges", "chat_template"};
+    static const char *const keys[] = {"ggml.model", "ggml.pre", "ggml.tokens", "ggml.merges",
+                                       "chat_template"};
     for (size_t i = 0; i < QF_COUNT(keys); i++)
-        assert_same_keys(read_gguf(FILE_OUT).metadata, read_gguf(gguf_path(styles[_i])).metadata, format_text("tokenizer.%s", keys[i]));
+        assert_same_keys(read_gguf(FILE_OUT).metadata, read_gguf(gguf_path(styles[_i])).metadata,
+                         format_text("tokenizer.%s", keys[i]));
 }
 END_TEST
 
 START_TEST(merges_become_scores_again) {
     output_of(EXPORT(checkpoint_of(gguf_path("sentencepiece"))));
-    assert_same_keys(read_gguf(FILE_OUT).metadata, read_gguf(gguf_path("sentencepiece")).metadata, "tokenizer.ggml.token");
+    assert_same_keys(read_gguf(FILE_OUT).metadata, read_gguf(gguf_path("sentencepiece")).metadata,
+                     "tokenizer.ggml.token");
     CONVERT(FILE_OUT);
     assert_recorded_ids(OUT, "testdata/gguf/sentencepiece.json");
 }
@@ -166,7 +181,8 @@ END_TEST
 
 START_TEST(a_tokenizer_that_gguf_has_no_name_for_is_refused) {
     assert_failed(EXPORT(model_with_tokenizer("falcon3-style")), 1, "how text is cut into words");
-    assert_failed(RUN("qquant", "convert", SOURCE, "--for", "gguf", "--dry-run"), 1, "how text is cut into words");
+    assert_failed(RUN("qquant", "convert", SOURCE, "--for", "gguf", "--dry-run"), 1,
+                  "how text is cut into words");
 }
 END_TEST
 
@@ -174,14 +190,16 @@ END_TEST
 
 static void write_exportable_inputs(void) {
     copy_directory(MODELS "llama", "source");
-    write_text(scratch_path("source/tokenizer.json"), read_file("testdata/tokenizers/gpt2-style/tokenizer.json", NULL));
+    write_text(scratch_path("source/tokenizer.json"),
+               read_file("testdata/tokenizers/gpt2-style/tokenizer.json", NULL));
     write_text(TEXT, letter_text(FITTED_TOKENS + HELD_OUT_TOKENS, 1));
 }
 
 START_TEST(a_conversion_for_gguf_exports_exactly) {
     write_exportable_inputs();
     const char *choice = _i ? "--target-bpw=8" : "--type=int4";
-    const json_t *report = CONVERT(SOURCE, "--for", "GGUF", choice, "--calibrate", TEXT, "--calibration-tokens=256");
+    const json_t *report =
+        CONVERT(SOURCE, "--for", "GGUF", choice, "--calibrate", TEXT, "--calibration-tokens=256");
     assert_contains(warnings_of(report), "2 of the matrices stay in float");
     const json_t *summary = parse_json(output_of(EXPORT(OUT)));
     ck_assert_double_eq(number_at(summary, "rounded_tensors"), 0);
@@ -192,11 +210,15 @@ END_TEST
 
 static const struct {
     const char *option, *message;
-} unfit_options[] = {{"--outliers=0.1", "--outliers"}, {"--steps=rotation", "rotation"}, {"--type=int4:16", "multiple of 32"}, {"--type=int4:32:byte", "byte scales"}};
+} unfit_options[] = {{"--outliers=0.1", "--outliers"},
+                     {"--steps=rotation", "rotation"},
+                     {"--type=int4:16", "multiple of 32"},
+                     {"--type=int4:32:byte", "byte scales"}};
 
 START_TEST(options_that_would_not_export_are_refused_before_the_work) {
     write_exportable_inputs();
-    run_result result = RUN("qquant", "convert", SOURCE, "--dry-run", "--for", "gguf", unfit_options[_i].option);
+    run_result result =
+        RUN("qquant", "convert", SOURCE, "--dry-run", "--for", "gguf", unfit_options[_i].option);
     ck_assert_int_ne(result.status, 0);
     assert_contains(result.err, "--for gguf");
     assert_contains(result.err, unfit_options[_i].message);
@@ -210,8 +232,11 @@ START_TEST(decoded_weights_are_a_checkpoint_with_the_same_logits) {
     CONVERT(source, "-t", "int4");
     output_of(RUN("qquant", "export", OUT, "--to", "safetensors", "-o", SOURCE));
     recording r = load_recording(source);
-    assert_logits_near(replay(&r, SOURCE, exact_options(NULL), r.tokens), replay(&r, OUT, exact_options(NULL), r.tokens), r.tokens, r.vocab, EXACT_TOLERANCE, source);
-    ck_assert_str_eq(text_at(parse_json(read_file(scratch_path("source/config.json"), NULL)), "dtype"), "float32");
+    assert_logits_near(replay(&r, SOURCE, exact_options(NULL), r.tokens),
+                       replay(&r, OUT, exact_options(NULL), r.tokens), r.tokens, r.vocab, EXACT_TOLERANCE,
+                       source);
+    ck_assert_str_eq(text_at(parse_json(read_file(scratch_path("source/config.json"), NULL)), "dtype"),
+                     "float32");
 }
 END_TEST
 
@@ -226,6 +251,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, where_llama_cpp_would_cut_differently_there_is_a_warning, 0, 2);
     tcase_add_test(tests, a_tokenizer_that_gguf_has_no_name_for_is_refused);
     tcase_add_loop_test(tests, a_conversion_for_gguf_exports_exactly, 0, 2);
-    tcase_add_loop_test(tests, options_that_would_not_export_are_refused_before_the_work, 0, QF_COUNT(unfit_options));
+    tcase_add_loop_test(tests, options_that_would_not_export_are_refused_before_the_work, 0,
+                        QF_COUNT(unfit_options));
     tcase_add_loop_test(tests, decoded_weights_are_a_checkpoint_with_the_same_logits, 0, GGUF_MODELS);
 }

@@ -28,19 +28,22 @@ static void assert_refused(const char *path, const char *message) {
 
 START_TEST(a_converted_file_has_the_logits_of_transformers) {
     CONVERT(gguf_path(gguf_models[_i]), "-t", "f32");
-    assert_output_matches(format_text("testdata/models/%s", gguf_models[_i]), exact_options(NULL), EXACT_TOLERANCE);
+    assert_output_matches(format_text("testdata/models/%s", gguf_models[_i]), exact_options(NULL),
+                          EXACT_TOLERANCE);
 }
 END_TEST
 
 START_TEST(every_type_decodes_as_the_gguf_package_does) {
     CONVERT(every_type, "-t", "f32");
-    json_t *weights = parse_json(read_file(EVERY_TYPE "/weights.json", NULL)), *types = parse_json("{}"), *record;
+    json_t *weights = parse_json(read_file(EVERY_TYPE "/weights.json", NULL)), *types = parse_json("{}"),
+           *record;
     const json_t *listing = parse_json(output_of(RUN("qquant", "inspect", every_type, "--json")));
     const char *name;
     json_object_foreach (weights, name, record) {
         const json_t *tensor = reported_tensor(listing, name);
         size_t bytes = (size_t)number_at(tensor, "weights") * sizeof(float);
-        ck_assert_msg((double)crc32_z(0, (const uint8_t *)decode_tensor(OUT, name), bytes) == number_at(record, "crc32"),
+        ck_assert_msg((double)crc32_z(0, (const uint8_t *)decode_tensor(OUT, name), bytes) ==
+                          number_at(record, "crc32"),
                       "%s differs", text_at(record, "type"));
         ck_assert_int_eq(strcasecmp(text_at(tensor, "encoding"), text_at(record, "type")), 0);
         json_object_set(types, text_at(record, "type"), json_true());
@@ -77,7 +80,8 @@ START_TEST(with_no_type_the_codes_carry_over) {
         ck_assert_str_eq(text_at(tensor, "type"), kept[i].type);
         ck_assert_double_le(number_at(tensor, "relative_error"), 0x1p-11);
     }
-    ck_assert_str_eq(text_at(reported_tensor(report, "model.layers.1.mlp.up_proj.weight"), "type"), "int8:32");
+    ck_assert_str_eq(text_at(reported_tensor(report, "model.layers.1.mlp.up_proj.weight"), "type"),
+                     "int8:32");
     ck_assert_ptr_null(strstr(warnings_of(report), "quantized already"));
     assert_output_matches(EVERY_TYPE, (qr_options){.threads = 1}, INT8_TOLERANCE);
     output_of(RUN("qquant", "verify", OUT, "--source", every_type));
@@ -87,7 +91,8 @@ END_TEST
 START_TEST(a_named_type_quantizes_again_with_a_warning) {
     const json_t *report = CONVERT(every_type, "-t", "int4");
     assert_contains(warnings_of(report), "quantized already");
-    ck_assert_str_eq(text_at(reported_tensor(report, "model.layers.0.mlp.gate_proj.weight"), "type"), "int4:32");
+    ck_assert_str_eq(text_at(reported_tensor(report, "model.layers.0.mlp.gate_proj.weight"), "type"),
+                     "int4:32");
 }
 END_TEST
 
@@ -129,7 +134,8 @@ START_TEST(byte_level_tokenizers_give_their_originals_ids) {
     CONVERT(gguf_path(styles[_i]));
     assert_recorded_ids(OUT, format_text("testdata/tokenizers/%s/expected.json", styles[_i]));
     const json_t *metadata = read_gguf(gguf_path(styles[_i])).metadata;
-    ck_assert_str_eq(read_file(scratch_path("out/chat_template.jinja"), NULL), text_at(metadata, "tokenizer.chat_template"));
+    ck_assert_str_eq(read_file(scratch_path("out/chat_template.jinja"), NULL),
+                     text_at(metadata, "tokenizer.chat_template"));
     const json_t *stops = json_object_get(output_json("config.json"), "eos_token_id");
     ck_assert(json_equal(json_is_array(stops) ? json_array_get(stops, 0) : stops,
                          json_object_get(metadata, "tokenizer.ggml.eos_token_id")));
@@ -172,7 +178,8 @@ static const struct {
 };
 
 START_TEST(bad_metadata_is_refused_by_name) {
-    assert_refused(change_gguf(gguf_path(bad_metadata[_i].file), bad_metadata[_i].changes), bad_metadata[_i].message);
+    assert_refused(change_gguf(gguf_path(bad_metadata[_i].file), bad_metadata[_i].changes),
+                   bad_metadata[_i].message);
 }
 END_TEST
 
@@ -199,7 +206,8 @@ static const struct {
 
 START_TEST(a_bad_header_is_refused_by_name) {
     size_t size, length = strlen(bad_fields[_i].after);
-    char *bytes = read_file(gguf_path("qwen2"), &size), *at = memmem(bytes, size, bad_fields[_i].after, length);
+    char *bytes = read_file(gguf_path("qwen2"), &size),
+         *at = memmem(bytes, size, bad_fields[_i].after, length);
     ck_assert_ptr_nonnull(at);
     memcpy(at + length + bad_fields[_i].distance, &bad_fields[_i].value, sizeof(uint32_t));
     write_file(scratch_path("bad.gguf"), bytes, size);

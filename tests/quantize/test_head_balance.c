@@ -1,5 +1,5 @@
 /* Column scales on a head whose input has an outlier channel. */
-#include "tests/support/checkpoint.h"
+#include "tests/support/calibration.h"
 #include "tests/support/recordings.h"
 #include "tests/support/support.h"
 
@@ -47,12 +47,16 @@ static char *with_head(const char *source, const char *type) {
     return output;
 }
 
+static double fast_path_distance(const recording *r, const char *model) {
+    const float *logits = replay(r, model, (qr_options){.threads = 1}, 17);
+    double squares = 0;
+    for (size_t i = 0; i < r->tokens * r->vocab; i++) squares += pow(logits[i] - r->logits[i], 2);
+    return sqrt(squares);
+}
+
 static double fast_path_error(const char *model) {
     recording r = load_recording("testdata/models/llama");
-    const float *logits = replay(&r, model, (qr_options){.threads = 1}, 17);
-    double squares = 0;
-    for (size_t i = 0; i < r.tokens * r.vocab; i++) squares += pow(logits[i] - r.logits[i], 2);
-    return sqrt(squares);
+    return fast_path_distance(&r, model);
 }
 
 static bool has_column_scales(const char *model) {
@@ -69,6 +73,39 @@ START_TEST(an_outlier_channel_does_not_spoil_the_logits) {
 }
 END_TEST
 
+static double cost_of_rounding_input(const char *source, const char *head) {
+    CONVERT(source, "-t", "f32", "--head", head);
+    recording r = load_recording("testdata/models/llama");
+    r.logits = replay(&r, OUT, exact_options(NULL), 17);
+    return fast_path_distance(&r, OUT);
+}
+
+/* A second rounding gains a factor of 254, which is more than the outlier takes. */
+START_TEST(a_narrower_head_gets_finer_input) {
+    const char *head = _i ? "ternary" : "int6:16";
+    ck_assert_double_lt(cost_of_rounding_input(model_with_outlier(), head),
+                        cost_of_rounding_input("testdata/models/llama", head));
+}
+END_TEST
+
+START_TEST(llama_cpp_gets_a_head_whose_input_it_does_not_round) {
+    const char *source = model_with_outlier();
+    ck_assert_str_eq(text_at(reported_tensor(CONVERT(source, "--for", "gguf"), "lm_head.weight"), "type"),
+                     "f16");
+    assert_contains(warnings_of(CONVERT(source, "--for", "gguf", "--head", "int8")), "--head f16 avoids");
+}
+END_TEST
+
+START_TEST(an_export_folds_the_scales_into_the_norm) {
+    const char *balanced = with_head(model_with_outlier(), "int8"), *file = scratch_path("model.gguf");
+    output_of(RUN("qquant", "export", balanced, "--to", "gguf", "-o", file));
+    CONVERT(file, "-t", "f32");
+    recording r = load_recording("testdata/models/llama");
+    assert_logits_near(replay(&r, OUT, exact_options(NULL), 17),
+                       replay(&r, balanced, exact_options(NULL), 17), r.tokens, r.vocab, 0x1p-10, file);
+}
+END_TEST
+
 START_TEST(an_ordinary_head_stays_plain) {
     ck_assert(!has_column_scales(with_head("testdata/models/llama", "int8")));
 }
@@ -76,5 +113,8 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, an_outlier_channel_does_not_spoil_the_logits);
+    tcase_add_loop_test(tests, a_narrower_head_gets_finer_input, 0, 2);
+    tcase_add_test(tests, llama_cpp_gets_a_head_whose_input_it_does_not_round);
+    tcase_add_test(tests, an_export_folds_the_scales_into_the_norm);
     tcase_add_test(tests, an_ordinary_head_stays_plain);
 }

@@ -77,7 +77,9 @@ void assert_recorded_ids(const char *directory, const char *recording) {
     json_array_foreach (json_object_get(expected, "texts"), i, record) {
         const json_t *text = json_object_get(record, "text"), *ids = json_object_get(record, "ids");
         qr_tokens tokens = {0};
-        assert_ok(qr_encode(tokenizer, json_string_value(text), json_string_length(text), QR_ADD_SPECIAL | QR_MATCH_SPECIAL, &tokens, &err), err);
+        assert_ok(qr_encode(tokenizer, json_string_value(text), json_string_length(text),
+                            QR_ADD_SPECIAL | QR_MATCH_SPECIAL, &tokens, &err),
+                  err);
         bool same = tokens.count == json_array_size(ids);
         for (size_t at = 0; same && at < tokens.count; at++)
             same = tokens.ids[at] == json_integer_value(json_array_get(ids, at));

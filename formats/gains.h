@@ -1,0 +1,11 @@
+/* The gains of a model's norms. */
+#ifndef FORMATS_GAINS_H
+#define FORMATS_GAINS_H
+
+#include "formats/model.h"
+
+/* Sets ratios[hidden] to the size of each gain of the final norm over a typical one's. Returns whether any is
+ * an outlier, as in GPT-2: rounding the head's input to 8 bits then drowns the other channels. */
+bool qf_find_loud_gains(const qf_model *model, float *ratios);
+
+#endif
