@@ -78,8 +78,8 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	@mkdir -p $(@D)
 	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
 
-$(LIBQFORMAT): $(call objects,pack formats)
-$(LIBRUNNER): $(call objects,runner runner/kernels runner/model runner/text)
+$(LIBQFORMAT): $(call objects,pack formats formats/families)
+$(LIBRUNNER): $(call objects,runner runner/chat runner/kernels runner/model runner/text)
 $(LIBCLI): $(call objects,runner/cli)
 $(LIBQUANTIZE): $(call objects,quantize $(filter-out quantize/command,$(patsubst %/,%,$(wildcard quantize/*/))))
 $(BUILD)/obj/%.a: | $(DEPS)

@@ -3,72 +3,187 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
+#include <string.h>
 
-typedef enum { ONE, VOCAB, CONTEXT, HIDDEN, INNER, HEAD, QUERIES, KEYS, QUERIES_KEYS_VALUES } extent;
-typedef enum { NO_BIAS, NORM_BIAS, QKV_BIAS, OUT_BIAS, MLP_BIAS } bias_rule;
+typedef enum {
+    ONE,
+    FOUR,
+    VOCAB,
+    CONTEXT,
+    HIDDEN,
+    TWICE_HIDDEN,
+    INNER,
+    TWICE_INNER,
+    HEAD,
+    QUERIES,
+    OWN_QUERIES,
+    KEYS,
+    QUERIES_KEYS_VALUES,
+    GATES_QUERIES_KEYS_VALUES,
+    CHANNELS,
+    TAPS,
+    VALUE_HEADS,
+    VALUE_HEAD,
+    VALUES,
+    QUARTER,
+    BINS_OF_QUARTERS,
+    NODES,
+    EXPERTS
+} extent;
+typedef enum { NO_BIAS, NORM_BIAS, QKV_BIAS, OUT_BIAS, MLP_BIAS, ALWAYS_BIAS } bias_rule;
+
+/* All but a projection and the embedding stay in float. */
+typedef enum { SCALAR, VECTOR, MATRIX, KERNEL, PROJECTION } form;
 
 static const struct {
     const char *name;
+    form form;
     extent rows, cols;
     bias_rule bias;
-} roles[QF_ROLE_COUNT] = {
-    [QF_ROLE_EMBEDDING] = {"embedding", VOCAB, HIDDEN, NO_BIAS},
-    [QF_ROLE_POSITIONS] = {"positions", CONTEXT, HIDDEN, NO_BIAS},
-    [QF_ROLE_FINAL_NORM] = {"final_norm", ONE, HIDDEN, NORM_BIAS},
-    [QF_ROLE_HEAD] = {"head", VOCAB, HIDDEN, NO_BIAS},
-    [QF_ROLE_ATTENTION_NORM] = {"attention_norm", ONE, HIDDEN, NORM_BIAS},
-    [QF_ROLE_QKV] = {"qkv", QUERIES_KEYS_VALUES, HIDDEN, QKV_BIAS},
-    [QF_ROLE_Q] = {"q", QUERIES, HIDDEN, QKV_BIAS},
-    [QF_ROLE_K] = {"k", KEYS, HIDDEN, QKV_BIAS},
-    [QF_ROLE_V] = {"v", KEYS, HIDDEN, QKV_BIAS},
-    [QF_ROLE_Q_NORM] = {"q_norm", ONE, HEAD, NO_BIAS},
-    [QF_ROLE_K_NORM] = {"k_norm", ONE, HEAD, NO_BIAS},
-    [QF_ROLE_OUT_NORM] = {"out_norm", ONE, QUERIES, NO_BIAS},
-    [QF_ROLE_OUT] = {"out", HIDDEN, QUERIES, OUT_BIAS},
-    [QF_ROLE_MLP_NORM] = {"mlp_norm", ONE, HIDDEN, NORM_BIAS},
-    [QF_ROLE_GATE] = {"gate", INNER, HIDDEN, MLP_BIAS},
-    [QF_ROLE_UP] = {"up", INNER, HIDDEN, MLP_BIAS},
-    [QF_ROLE_DOWN_NORM] = {"down_norm", ONE, INNER, NO_BIAS},
-    [QF_ROLE_DOWN] = {"down", HIDDEN, INNER, MLP_BIAS},
+} kinds[QF_KIND_COUNT] = {
+    [QF_ROLE_EMBEDDING] = {"embedding", MATRIX, VOCAB, HIDDEN, NO_BIAS},
+    [QF_ROLE_POSITIONS] = {"positions", MATRIX, CONTEXT, HIDDEN, NO_BIAS},
+    [QF_ROLE_FINAL_NORM] = {"final_norm", VECTOR, ONE, HIDDEN, NORM_BIAS},
+    [QF_ROLE_HEAD] = {"head", PROJECTION, VOCAB, HIDDEN, NO_BIAS},
+    [QF_ROLE_LOW_START] = {"low_start", VECTOR, ONE, HIDDEN, NO_BIAS},
+    [QF_ROLE_ATTENTION_NORM] = {"attention_norm", VECTOR, ONE, HIDDEN, NORM_BIAS},
+    [QF_ROLE_QKV] = {"qkv", PROJECTION, QUERIES_KEYS_VALUES, HIDDEN, QKV_BIAS},
+    [QF_ROLE_GATED_QKV] = {"gated_qkv", PROJECTION, GATES_QUERIES_KEYS_VALUES, HIDDEN, QKV_BIAS},
+    [QF_ROLE_ATTENTION_GATE] = {"attention_gate", PROJECTION, QUERIES, HIDDEN, QKV_BIAS},
+    [QF_ROLE_Q] = {"q", PROJECTION, OWN_QUERIES, HIDDEN, QKV_BIAS},
+    [QF_ROLE_K] = {"k", PROJECTION, KEYS, HIDDEN, QKV_BIAS},
+    [QF_ROLE_V] = {"v", PROJECTION, KEYS, HIDDEN, QKV_BIAS},
+    [QF_ROLE_Q_NORM] = {"q_norm", VECTOR, ONE, HEAD, NO_BIAS},
+    [QF_ROLE_K_NORM] = {"k_norm", VECTOR, ONE, HEAD, NO_BIAS},
+    [QF_ROLE_TEMPERATURE] = {"temperature", SCALAR, ONE, ONE, NO_BIAS},
+    [QF_ROLE_OUT_NORM] = {"out_norm", VECTOR, ONE, QUERIES, NO_BIAS},
+    [QF_ROLE_OUT] = {"out", PROJECTION, HIDDEN, QUERIES, OUT_BIAS},
+    [QF_ROLE_DELTA_QKV] = {"delta_qkv", PROJECTION, CHANNELS, HIDDEN, NO_BIAS},
+    [QF_ROLE_DELTA_GATE] = {"delta_gate", PROJECTION, VALUES, HIDDEN, NO_BIAS},
+    [QF_ROLE_DELTA_RATE] = {"delta_rate", MATRIX, VALUE_HEADS, HIDDEN, NO_BIAS},
+    [QF_ROLE_DELTA_STEP] = {"delta_step", MATRIX, VALUE_HEADS, HIDDEN, NO_BIAS},
+    [QF_ROLE_DELTA_STEP_BIAS] = {"bias", VECTOR, ONE, VALUE_HEADS, NO_BIAS},
+    [QF_ROLE_DELTA_DECAY] = {"delta_decay", VECTOR, ONE, VALUE_HEADS, NO_BIAS},
+    [QF_ROLE_DELTA_TAPS] = {"delta_taps", KERNEL, CHANNELS, TAPS, NO_BIAS},
+    [QF_ROLE_DELTA_NORM] = {"delta_norm", VECTOR, ONE, VALUE_HEAD, NO_BIAS},
+    [QF_ROLE_DELTA_OUT] = {"delta_out", PROJECTION, HIDDEN, VALUES, NO_BIAS},
+    [QF_ROLE_MLP_NORM] = {"mlp_norm", VECTOR, ONE, HIDDEN, NORM_BIAS},
+    [QF_ROLE_GATE_UP] = {"gate_up", PROJECTION, TWICE_INNER, HIDDEN, MLP_BIAS},
+    [QF_ROLE_GATE] = {"gate", PROJECTION, INNER, HIDDEN, MLP_BIAS},
+    [QF_ROLE_UP] = {"up", PROJECTION, INNER, HIDDEN, MLP_BIAS},
+    [QF_ROLE_DOWN_NORM] = {"down_norm", VECTOR, ONE, INNER, NO_BIAS},
+    [QF_ROLE_DOWN] = {"down", PROJECTION, HIDDEN, INNER, MLP_BIAS},
+    [QF_ROLE_PLACING_BIAS] = {"bias", VECTOR, ONE, HIDDEN, NO_BIAS},
+    [QF_ROLE_ANGLES] = {"angles", MATRIX, FOUR, HIDDEN, ALWAYS_BIAS},
+    [QF_ROLE_NODES] = {"nodes", MATRIX, NODES, HIDDEN, NO_BIAS},
+    [QF_ROLE_EDGES] = {"edges", MATRIX, FOUR, FOUR, NO_BIAS},
+    [QF_ROLE_NODE_NET_BIAS] = {"bias", VECTOR, ONE, HIDDEN, NO_BIAS},
+    [QF_ROLE_READOUT_UP] = {"readout_up", PROJECTION, TWICE_HIDDEN, HIDDEN, ALWAYS_BIAS},
+    [QF_ROLE_READOUT_DOWN] = {"readout_down", PROJECTION, HIDDEN, TWICE_HIDDEN, ALWAYS_BIAS},
+    [QF_ROLE_ROUTER] = {"router", MATRIX, EXPERTS, HIDDEN, NO_BIAS},
+    [QF_ROLE_PLACING] = {"placing", PROJECTION, QUARTER, QUARTER, NO_BIAS},
+    [QF_ROLE_NODE_NET] = {"node_net", PROJECTION, QUARTER, QUARTER, NO_BIAS},
+    [QF_ROLE_SPECTRAL] = {"spectral", PROJECTION, BINS_OF_QUARTERS, QUARTER, NO_BIAS},
+    [QF_ROLE_EXPERT_GATE] = {"expert_gate", PROJECTION, INNER, HIDDEN, NO_BIAS},
+    [QF_ROLE_EXPERT_UP] = {"expert_up", PROJECTION, INNER, HIDDEN, NO_BIAS},
+    [QF_ROLE_EXPERT_DOWN] = {"expert_down", PROJECTION, HIDDEN, INNER, NO_BIAS},
 };
 
 const char *qf_role_name(qf_role role) {
-    return roles[role].name;
+    return kinds[qf_kind_of(role)].name;
 }
 
 bool qf_is_projection(qf_role role) {
-    return roles[role].rows != ONE && role != QF_ROLE_EMBEDDING && role != QF_ROLE_POSITIONS;
+    return kinds[qf_kind_of(role)].form == PROJECTION;
 }
 
-qf_role_shape qf_shape_of(const qf_config *c, qf_role role) {
+static size_t count_members(const qf_config *c, qf_role kind, size_t layer) {
+    if (kind >= QF_ROLE_EXPERT_GATE) return c->torus.experts;
+    if (kind == QF_ROLE_SPECTRAL) return c->torus.spectral_layers * 2 * QF_QUATERNION;
+    if (kind >= QF_ROLE_PLACING) return QF_QUATERNION;
+    if (kind == QF_ROLE_ROUTER) return c->torus.experts > 0;
+    bool is_mixer = kind > QF_ROLE_ATTENTION_NORM && kind < QF_ROLE_MLP_NORM;
+    return !is_mixer || c->layer[layer].is_delta == (kind >= QF_ROLE_DELTA_QKV);
+}
+
+bool qf_has_role(const qf_config *config, qf_role role, size_t layer) {
+    qf_role kind = qf_kind_of(role);
+    return config->architecture->modules[kind] && qf_member_index(role) < count_members(config, kind, layer);
+}
+
+static size_t size_of(const qf_config *c, extent e) {
+    size_t queries = c->heads * c->head_dim, keys = c->kv_heads * c->head_dim;
     const size_t sizes[] = {
         [ONE] = 1,
+        [FOUR] = 4,
         [VOCAB] = c->vocab,
         [CONTEXT] = c->context,
         [HIDDEN] = c->hidden,
+        [TWICE_HIDDEN] = 2 * c->hidden,
         [INNER] = c->inner,
+        [TWICE_INNER] = 2 * c->inner,
         [HEAD] = c->head_dim,
-        [QUERIES] = c->heads * c->head_dim,
-        [KEYS] = c->kv_heads * c->head_dim,
-        [QUERIES_KEYS_VALUES] = (c->heads + 2 * c->kv_heads) * c->head_dim,
+        [QUERIES] = queries,
+        [OWN_QUERIES] = c->gates == QF_GATES_AFTER_EACH_QUERY ? 2 * queries : queries,
+        [KEYS] = keys,
+        [QUERIES_KEYS_VALUES] = queries + 2 * keys,
+        [GATES_QUERIES_KEYS_VALUES] = 2 * queries + 2 * keys,
+        [CHANNELS] = qf_delta_channels(&c->delta),
+        [TAPS] = c->delta.taps,
+        [VALUE_HEADS] = c->delta.value_heads,
+        [VALUE_HEAD] = c->delta.value_dim,
+        [VALUES] = c->delta.value_heads * c->delta.value_dim,
+        [QUARTER] = c->hidden / QF_QUATERNION,
+        [BINS_OF_QUARTERS] = qf_torus_bins(&c->torus) * (c->hidden / QF_QUATERNION),
+        [NODES] = c->torus.rings * c->torus.angles,
+        [EXPERTS] = c->torus.experts,
     };
+    return sizes[e];
+}
+
+qf_role_shape qf_shape_of(const qf_config *c, qf_role role) {
+    static const size_t ranks[] = {[VECTOR] = 1, [MATRIX] = 2, [KERNEL] = 3, [PROJECTION] = 2};
     const bool biases[] = {[NORM_BIAS] = c->layer_norm,
                            [QKV_BIAS] = c->qkv_bias,
                            [OUT_BIAS] = c->out_bias,
-                           [MLP_BIAS] = c->mlp_bias};
-    return (qf_role_shape){sizes[roles[role].rows], sizes[roles[role].cols], roles[role].rows == ONE,
-                           biases[roles[role].bias]};
+                           [MLP_BIAS] = c->mlp_bias,
+                           [ALWAYS_BIAS] = true};
+    qf_role kind = qf_kind_of(role);
+    return (qf_role_shape){ranks[kinds[kind].form], size_of(c, kinds[kind].rows),
+                           size_of(c, kinds[kind].cols), biases[kinds[kind].bias]};
 }
 
-qf_tensor_name qf_name_tensor(const qf_architecture *family, qf_role role, size_t layer, const char *suffix) {
-    qf_tensor_name name;
-    if (qf_is_layer_role(role)) {
-        snprintf(name.text, sizeof name.text, "%s%s%zu.%s.%s", family->prefix, family->layer_prefix, layer,
-                 family->modules[role], suffix);
-    } else {
-        snprintf(name.text, sizeof name.text, "%s%s.%s", role == QF_ROLE_HEAD ? "" : family->prefix,
-                 family->modules[role], suffix);
+/* These two return the end of what they wrote. */
+static char *spell_number(char *end, size_t number) {
+    return end + snprintf(end, 24, "%zu", number);
+}
+
+static char *spell_module(char *end, const char *pattern, qf_role role) {
+    size_t index = qf_member_index(role);
+    bool is_spectral = qf_kind_of(role) == QF_ROLE_SPECTRAL;
+    for (; *pattern && *pattern != '$'; pattern++) {
+        if (*pattern == '@' && is_spectral) end = stpcpy(end, index / QF_QUATERNION % 2 ? "i_" : "r_");
+        if (*pattern == '#')
+            end = spell_number(end, is_spectral ? index / QF_QUATERNION / 2 : index);
+        else
+            end = mempcpy(end, *pattern == '@' ? &"wxyz"[index % QF_QUATERNION] : pattern, 1);
     }
+    *end = '\0';
+    return end;
+}
+
+qf_tensor_name qf_name_tensor(const qf_config *config, qf_role role, size_t layer, const char *suffix) {
+    const qf_architecture *family = config->architecture;
+    const char *pattern = family->modules[qf_kind_of(role)];
+    qf_tensor_name name;
+    char *end = stpcpy(name.text, role == QF_ROLE_HEAD ? "" : family->prefix);
+    if (qf_is_layer_role(role)) {
+        bool is_high = family->high_layer_prefix && layer >= config->layers / 2;
+        end = stpcpy(end, is_high ? family->high_layer_prefix : family->layer_prefix);
+        end = stpcpy(spell_number(end, is_high ? layer - config->layers / 2 : layer), ".");
+    }
+    end = spell_module(end, pattern, role);
+    if (!strchr(pattern, '$')) stpcpy(stpcpy(end, "."), suffix);
     return name;
 }
 
@@ -77,5 +192,11 @@ bool qf_is_derived_buffer(const char *name) {
                                            "*.attn.masked_bias"};
     for (size_t i = 0; i < QF_COUNT(patterns); i++)
         if (fnmatch(patterns[i], name, 0) == 0) return true;
+    return false;
+}
+
+bool qf_is_unused(const qf_architecture *family, const char *name) {
+    for (size_t i = 0; i < QF_COUNT(family->unused) && family->unused[i]; i++)
+        if (fnmatch(family->unused[i], name, 0) == 0) return true;
     return false;
 }

@@ -41,7 +41,8 @@ void qf_read_bitnet(qf_config *config, qf_settings *settings) {
     const json_t *kept = qf_json_get(s.json, "modules_to_not_convert");
     if (kept && (!json_is_array(kept) || json_array_size(kept) > MAX_PATTERNS))
         qf_reject(&s, "modules_to_not_convert must be a list of at most %d names", MAX_PATTERNS);
-    if (config->architecture->transposed) qf_reject(&s, "BitNet is not supported for this family");
+    if (config->architecture->transposed || config->gates || config->torus.rings)
+        qf_reject(&s, "BitNet is not supported for this family");
     if (s.failed) qf_reject(settings, "quantization_config: %s", problem.text);
 }
 

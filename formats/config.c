@@ -5,9 +5,7 @@
 
 #include <string.h>
 
-/* Keys from related families and forks that would change the maths. Each is harmless only when it is
- * absent, null, or at its neutral value. */
-static void reject_foreign_settings(qf_settings *s) {
+void qf_reject_foreign_settings(qf_settings *s) {
     static const struct {
         const char *key;
         double neutral; /* false is 0 and true is 1 */
@@ -47,8 +45,8 @@ static void check_heads(const qf_config *c, qf_settings *s) {
                   c->kv_heads);
     if (c->head_dim > QF_MAX_HEAD_DIM)
         qf_reject(s, "the head size %zu is over the limit of %d", c->head_dim, QF_MAX_HEAD_DIM);
-    if (c->rope.theta > 0 && c->head_dim % 2)
-        qf_reject(s, "head_dim (%zu) must be even for RoPE", c->head_dim);
+    if (c->rope.width % 2)
+        qf_reject(s, "head_dim (%zu) must be even for RoPE, as must the part that it turns", c->head_dim);
 }
 
 bool qf_config_parse(qf_config *config, const json_t *json, qf_error *err) {
@@ -62,9 +60,11 @@ bool qf_config_parse(qf_config *config, const json_t *json, qf_error *err) {
         qf_list_architectures(known, sizeof known);
         return qf_fail(err, "model_type \"%s\" is not supported; these are: %s", model_type, known);
     }
+    config->embedding_scale = 1;
     config->architecture->read_config(config, &settings);
+    config->longest = qf_max(config->longest, config->context);
     qf_read_bitnet(config, &settings);
-    reject_foreign_settings(&settings);
+    qf_reject_foreign_settings(&settings);
     check_heads(config, &settings);
     return !settings.failed;
 }

@@ -1,8 +1,22 @@
 #include "formats/gains.h"
 
 #include <math.h>
+#include <string.h>
 
 #define OUTLIER_RATIO 6.0F
+
+QF_VECTORIZED static void add_one(float *gains, size_t count) {
+    for (size_t i = 0; i < count; i++) gains[i] += 1;
+}
+
+void qf_load_gains(const qf_config *config, const qf_module *norm, float *gains) {
+    size_t count = norm->weight ? norm->tensor.cols : config->hidden;
+    if (norm->weight)
+        qf_decode_row(&norm->tensor, 0, gains);
+    else
+        memset(gains, 0, count * sizeof *gains);
+    if (config->norm_weights != QF_GAINS) add_one(gains, count);
+}
 
 /* The geometric mean, which outliers hardly move. */
 static float typical_size(const float *gains, size_t count) {
@@ -17,7 +31,7 @@ static float typical_size(const float *gains, size_t count) {
 
 bool qf_find_loud_gains(const qf_model *model, float *ratios) {
     size_t count = model->config.hidden;
-    qf_decode_row(&model->shared.role[QF_ROLE_FINAL_NORM].tensor, 0, ratios);
+    qf_load_gains(&model->config, &model->shared.role[QF_ROLE_FINAL_NORM], ratios);
     float typical = typical_size(ratios, count);
     bool any = false;
     for (size_t i = 0; i < count; i++) {

@@ -15,15 +15,19 @@ typedef struct {
 } binder;
 
 static qf_tensor_name name_of(const binder *b, qf_role role, size_t layer, const char *suffix) {
-    return qf_name_tensor(b->model->config.architecture, role, layer, suffix);
+    return qf_name_tensor(&b->model->config, role, layer, suffix);
 }
 
-/* Finds a tensor, with or without the family's prefix, and marks it as used. */
+/* Finds a tensor, with the family's prefix or else with its other or none, and marks it as used. */
 static const qf_entry *claim(const binder *b, const qf_tensor_name *name) {
-    const char *prefix = b->model->config.architecture->prefix;
+    const qf_architecture *family = b->model->config.architecture;
     const qf_entry *entry = qf_store_find(b->store, name->text);
-    if (!entry && strncmp(name->text, prefix, strlen(prefix)) == 0)
-        entry = qf_store_find(b->store, name->text + strlen(prefix));
+    if (!entry && strncmp(name->text, family->prefix, strlen(family->prefix)) == 0) {
+        char other[2 * sizeof name->text];
+        stpcpy(stpcpy(other, family->other_prefix ? family->other_prefix : ""),
+               name->text + strlen(family->prefix));
+        entry = qf_store_find(b->store, other);
+    }
     if (entry) b->used[entry - b->store->entries] = true;
     return entry;
 }
@@ -40,6 +44,18 @@ static bool check_entry(const qf_entry *entry, size_t rank, size_t rows, size_t 
                    entry->name, t->rows, t->cols, entry->rank, rows, cols, rank);
 }
 
+/* A checkpoint has [in][out][ring][angle], and we take it as a matrix for each bin, one above another. */
+static bool view_spectral(const binder *b, qf_module *module) {
+    const qf_torus *torus = &b->model->config.torus;
+    const qf_entry *weight = module->weight;
+    size_t side = module->tensor.cols;
+    module->tensor.transposed = true;
+    module->tensor.planes = qf_torus_bins(torus);
+    return check_entry(weight, 4, side * side * torus->rings, torus->angles / 2 + 1, b->err) &&
+           ((weight->shape[0] == side && weight->shape[1] == side) ||
+            qf_fail(b->err, "tensor %s must start with the extents %zu x %zu", weight->name, side, side));
+}
+
 static bool set_weight(const binder *b, qf_module *module, qf_role role, const qf_entry *weight) {
     const qf_config *config = &b->model->config;
     qf_role_shape shape = qf_shape_of(config, role);
@@ -47,10 +63,14 @@ static bool set_weight(const binder *b, qf_module *module, qf_role role, const q
     module->tensor = weight->tensor;
     module->tensor.rows = shape.rows;
     module->tensor.cols = shape.cols;
-    module->tensor.transposed = config->architecture->transposed && b->store->kind == QF_STORE_SAFETENSORS &&
-                                qf_is_layer_role(role) && !shape.is_vector;
+    bool is_checkpoint = b->store->kind == QF_STORE_SAFETENSORS;
+    if (is_checkpoint && qf_kind_of(role) == QF_ROLE_SPECTRAL) return view_spectral(b, module);
+    module->tensor.transposed =
+        config->architecture->transposed && is_checkpoint && qf_is_layer_role(role) && shape.rank == 2;
     if (module->tensor.transposed) return check_entry(weight, 2, shape.cols, shape.rows, b->err);
-    return check_entry(weight, shape.is_vector ? 1 : 2, shape.rows, shape.cols, b->err);
+    if (!check_entry(weight, shape.rank, shape.rows, shape.cols, b->err)) return false;
+    return !qf_is_quantized(weight->tensor.encoding) || qf_is_projection(role) || role == QF_ROLE_EMBEDDING ||
+           qf_fail(b->err, "tensor %s must be stored as floats", weight->name);
 }
 
 static const qf_entry *require(const binder *b, qf_role role, size_t layer, const char *suffix) {
@@ -105,7 +125,10 @@ static bool set_bit_linear(const binder *b, qf_module *module, qf_role role, siz
 
 static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t layer) {
     const qf_config *config = &b->model->config;
-    if (!config->architecture->modules[role]) return true;
+    if (config->norm_weights == QF_NO_GAINS &&
+        (role == QF_ROLE_ATTENTION_NORM || role == QF_ROLE_MLP_NORM || role == QF_ROLE_FINAL_NORM))
+        module->is_bare_norm = true;
+    if (!qf_has_role(config, role, layer)) return true;
     const qf_entry *weight = require(b, role, layer, "weight");
     if (!weight || !find_if_bit_linear(b, module, role, layer)) return false;
     if (!(module->is_bit_linear ? set_bit_linear(b, module, role, layer, weight)
@@ -115,7 +138,7 @@ static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t
     if (!shape.has_bias) return true;
     module->bias = require(b, role, layer, "bias");
     if (!module->bias && b->store->kind == QF_STORE_PLAIN_PLANES) return true; /* each is optional there */
-    return module->bias && check_entry(module->bias, 1, 1, shape.is_vector ? shape.cols : shape.rows, b->err);
+    return module->bias && check_entry(module->bias, 1, 1, shape.rank == 1 ? shape.cols : shape.rows, b->err);
 }
 
 /* Reads both a piece at a time, so that neither stays resident. */
@@ -167,7 +190,7 @@ static bool bind_modules(const binder *b) {
 static bool check_all_used(const binder *b) {
     for (size_t i = 0; i < b->store->entry_count; i++) {
         const char *name = b->store->entries[i].name;
-        if (!b->used[i] && !qf_is_derived_buffer(name))
+        if (!b->used[i] && !qf_is_derived_buffer(name) && !qf_is_unused(b->model->config.architecture, name))
             return qf_fail(b->err,
                            "tensor %s has no place in a %s model with this config.json, and ignoring it "
                            "could change the results",
@@ -206,6 +229,8 @@ static qf_binding bind_with_config(qf_model *model, const qf_store *store, const
         qf_add_context(err, "config.json");
         return model->config.architecture ? QF_BAD_MODEL : QF_UNKNOWN_ARCHITECTURE;
     }
+    const qf_architecture *family = model->config.architecture;
+    if (family->read_tensors && !family->read_tensors(&model->config, store, err)) return QF_BAD_MODEL;
     model->layers = qf_alloc(model->config.layers, sizeof *model->layers, err);
     binder b = {model, store, config, qf_alloc(store->entry_count, sizeof(bool), err), err};
     bool ok = model->layers && b.used && bind_modules(&b) && check_all_used(&b);

@@ -3,7 +3,7 @@
 #define FORMATS_MODEL_H
 
 #include "formats/architecture.h"
-#include "formats/store.h"
+#include "formats/companion.h"
 
 /* What a view of a BitNet checkpoint's trits needs beside the checkpoint's bytes. */
 typedef struct {
@@ -17,6 +17,8 @@ typedef struct {
     const qf_entry *weight, *bias;
     qf_tensor tensor; /* the weight as [out, in], however the checkpoint holds it */
 
+    bool is_bare_norm; /* it has no weight, and its gains are 1 */
+
     /* See formats/bitnet.h. */
     bool is_bit_linear;
     const qf_entry *input_norm;   /* applied before the input is rounded */
@@ -29,7 +31,7 @@ typedef struct {
     qf_module role[QF_ROLE_COUNT];
 } qf_modules;
 
-/* Every tensor of the store is in a module, or is a derived buffer or the second copy of a tied
+/* Every tensor of the store is in a module, or is a derived buffer, unused, or the second copy of a tied
  * embedding: anything else would change the model unnoticed, and is refused. */
 typedef struct {
     qf_config config;

@@ -20,7 +20,7 @@ static qf_plain_slot make_slot(const qf_config *config, qf_role role, size_t lay
         .role = role,
         .layer = layer,
         .is_bias = is_bias,
-        .rank = is_bias || shape.is_vector ? 1 : 2,
+        .rank = is_bias ? 1 : shape.rank,
         .rows = is_bias ? 1 : shape.rows,
         .cols = is_bias ? shape.rows : shape.cols,
     };
@@ -33,7 +33,7 @@ static qf_plain_slot make_slot(const qf_config *config, qf_role role, size_t lay
 
 bool qf_plain_visit(const qf_config *config, qf_plain_visitor *visit, void *context, qf_error *err) {
     const qf_architecture *family = qf_find_architecture(FAMILY, NULL);
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+    for (qf_role role = 0; role < QF_KIND_COUNT; role++) {
         if (!family->modules[role]) continue;
         bool may_have_bias = role == QF_ROLE_Q || role == QF_ROLE_K || role == QF_ROLE_V;
         for (size_t layer = 0; layer < (qf_is_layer_role(role) ? config->layers : 1); layer++) {
@@ -76,6 +76,7 @@ void qf_plain_add_misfit(qf_plain_misfits *misfits, const char *what) {
 }
 
 void qf_plain_find_misfits(qf_plain_misfits *misfits, const qf_config *config) {
+    if (config->gates) qf_plain_add_misfit(misfits, "gated attention");
     if (config->layer_norm) qf_plain_add_misfit(misfits, "LayerNorm in place of RMS norm");
     if (config->activation != QF_SILU) qf_plain_add_misfit(misfits, "an activation other than SiLU");
     if (config->bitnet.form != QF_NOT_BITNET)

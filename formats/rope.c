@@ -7,7 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
-static void reject_unknown_keys(qf_settings *s) {
+/* A text has the same position on each axis of multimodal RoPE, so the mrope keys change nothing. */
+static void reject_unknown_keys(qf_settings *s, bool is_multimodal) {
     static const char *const known[] = {"rope_type",
                                         "type",
                                         "rope_theta",
@@ -27,6 +28,7 @@ static void reject_unknown_keys(qf_settings *s) {
                                         "finetuned"};
     json_t *object = (json_t *)s->json;
     for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        if (is_multimodal && strncmp(json_object_iter_key(at), "mrope_", strlen("mrope_")) == 0) continue;
         size_t i = 0;
         while (i < QF_COUNT(known) && strcmp(json_object_iter_key(at), known[i]) != 0) i++;
         if (i == QF_COUNT(known)) qf_reject(s, "%s is not supported", json_object_iter_key(at));
@@ -63,7 +65,7 @@ static void read_llama3(qf_rope *rope, qf_settings *s) {
 /* Of LongRoPE, only what doesn't change with the length of the text. */
 static void read_divisors(qf_config *config, qf_settings *s) {
     const json_t *list = qf_json_get(s->json, "short_factor");
-    size_t count = qf_min(config->head_dim, QF_MAX_HEAD_DIM) / 2;
+    size_t count = qf_min(config->rope.width, QF_MAX_HEAD_DIM) / 2;
     if (!json_equal(list, qf_json_get(s->json, "long_factor")))
         qf_reject(s, "longrope is supported only with equal short_factor and long_factor");
     for (size_t i = 0; i < count; i++) {
@@ -92,10 +94,9 @@ static void read_scaling(qf_config *config, qf_settings *s) {
     } else if (strcasecmp(type, "default") != 0) {
         qf_reject(s, "rope_type \"%s\" is not supported; default, linear, llama3 and yarn are", type);
     }
-    reject_unknown_keys(s);
 }
 
-void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta) {
+void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta, double default_share) {
     const json_t *old = qf_json_get(settings->json, "rope_scaling");
     const char *key =
         old && !(json_is_object(old) && !json_object_size(old)) ? "rope_scaling" : "rope_parameters";
@@ -111,9 +112,13 @@ void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta
         .factor = 1,
         .amplitude = 1,
     };
-    if (qf_setting_positive(&inner, partial, qf_setting_positive(settings, partial, 1)) != 1)
-        qf_reject(settings, "a %s other than 1 is not supported for this family", partial);
+    double share = qf_setting_positive(
+        &inner, partial, qf_setting_positive(settings, partial, default_share > 0 ? default_share : 1));
+    if (share > 1 || (share < 1 && default_share == 0))
+        qf_reject(settings, "a %s of %g is not supported for this family", partial, share);
+    config->rope.width = (size_t)((double)config->head_dim * fmin(share, 1));
     read_scaling(config, &inner);
+    reject_unknown_keys(&inner, default_share > 0);
     if (inner.failed) qf_reject(settings, "%s: %s", key, problem.text);
 }
 
@@ -141,7 +146,8 @@ static double slowed_share(const qf_rope *rope, double frequency, size_t i, size
     return clamp_to_unit(((double)i - low) / (high == low ? 0.001 : high - low));
 }
 
-double qf_rope_frequency(const qf_rope *rope, size_t i, size_t width) {
+double qf_rope_frequency(const qf_rope *rope, size_t i) {
+    size_t width = rope->width;
     double frequency = pow(rope->theta, -2 * (double)i / (double)width);
     if (rope->type == QF_ROPE_DIVIDED) return frequency / rope->divisors[i];
     double slowed = slowed_share(rope, frequency, i, width);

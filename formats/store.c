@@ -5,6 +5,7 @@
 #include "formats/manifest.h"
 #include "formats/plain_planes.h"
 #include "formats/safetensors.h"
+#include "formats/topogpt2_config.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -92,19 +93,6 @@ const qf_entry *qf_store_find(const qf_store *store, const char *name) {
     return bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
 }
 
-bool qf_store_has_companion(const qf_store *store, const char *name) {
-    return store->implied_files ? json_object_get(store->implied_files, name) != NULL
-                                : qf_has_file(store->directory.text, name);
-}
-
-bool qf_store_map_companion(const qf_store *store, const char *name, qf_mapping *mapping, qf_error *err) {
-    if (!store->implied_files) return qf_map_in(mapping, store->directory.text, name, err);
-    const json_t *text = json_object_get(store->implied_files, name);
-    return text ? qf_map_copy(mapping, json_string_value(text), json_string_length(text), err)
-                : qf_fail(err, "%s has no %s that can be used: %s", store->files[0].name, name,
-                          store->omission.text);
-}
-
 /* Some checkpoints carry an unrelated manifest.json. */
 static bool goes_by_manifest(const char *directory) {
     return qf_has_file(directory, QF_MANIFEST_NAME) && !qf_has_file(directory, "model.safetensors") &&
@@ -124,6 +112,12 @@ static bool read_directory(qf_store *store, qf_error *err) {
     return store->manifest && qf_manifest_read_tensors(store, err);
 }
 
+/* A training run's folder of checkpoints. */
+static bool holds_latest(const char *directory) {
+    return qf_has_file(directory, "latest/model.safetensors") && !qf_has_file(directory, "config.json") &&
+           !qf_has_file(directory, "model.safetensors") && !qf_has_file(directory, QF_MANIFEST_NAME);
+}
+
 static bool read_path(qf_store *store, const char *path, qf_error *err) {
     struct stat status;
     if (stat(path, &status)) {
@@ -131,7 +125,8 @@ static bool read_path(qf_store *store, const char *path, qf_error *err) {
         return qf_find_in_hub_cache(&store->directory, path, err) && read_directory(store, err);
     }
     if (S_ISDIR(status.st_mode))
-        return qf_path_format(&store->directory, err, "%s", path) && read_directory(store, err);
+        return qf_path_format(&store->directory, err, "%s%s", path, holds_latest(path) ? "/latest" : "") &&
+               read_directory(store, err);
     if (qf_is_gguf(path)) return qf_refuse_gguf(path, err);
     return qf_path_directory(&store->directory, path, err) &&
            qf_safetensors_read_file(store, basename(path), err);
@@ -139,7 +134,8 @@ static bool read_path(qf_store *store, const char *path, qf_error *err) {
 
 bool qf_store_open(qf_store *store, const char *path, qf_error *err) {
     *store = (qf_store){0};
-    if (read_path(store, path, err) && qf_store_sort(store, err)) return true;
+    if (read_path(store, path, err) && qf_store_sort(store, err) && qf_imply_topogpt2_files(store, err))
+        return true;
     qf_store_close(store);
     return false;
 }

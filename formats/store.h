@@ -29,17 +29,17 @@ typedef struct {
     qf_store_kind kind;
     qf_path directory; /* where config.json and the tokenizer would be */
     json_t *manifest;  /* of a converted directory, else NULL */
-    json_t *config;    /* of plain planes and GGUF: config.json and what the format implies; else NULL */
+    json_t *config;    /* where the format implies more than config.json says; else NULL */
     qf_entry *entries; /* sorted by name, a run of digits counting as a number */
     size_t entry_count;
     qf_store_file *files; /* those that hold tensors */
     size_t file_count;
 
-    /* Only qquant opens a GGUF: see quantize/gguf/import.h. Its metadata stands for the files beside a
-     * checkpoint, so those in `directory` don't count. */
-    json_t *implied_files; /* {name: text} */
-    qf_error omission;     /* if not empty, why tokenizer.json is not among them */
-    void *views;           /* what the tensors' encodings point into */
+    json_t *implied_files; /* {name: text}, which come before those of `directory`; may be NULL */
+
+    /* Only qquant opens a GGUF: see quantize/gguf/import.h. The files in `directory` don't count for it. */
+    qf_error omission; /* if not empty, why tokenizer.json is not among them */
+    void *views;       /* what the tensors' encodings point into */
 } qf_store;
 
 /* Opens a converted or plain plane directory, a model directory, a .safetensors file, or org/name in the
@@ -54,10 +54,6 @@ void qf_store_close(qf_store *store);
 
 /* NULL when there is no such tensor. */
 const qf_entry *qf_store_find(const qf_store *store, const char *name);
-
-/* These are about a file that goes with the tensors, such as tokenizer.json. */
-bool qf_store_has_companion(const qf_store *store, const char *name);
-bool qf_store_map_companion(const qf_store *store, const char *name, qf_mapping *mapping, qf_error *err);
 
 /* For the readers of each format. The result is owned by the store and valid until the next call. */
 const qf_mapping *qf_store_map(qf_store *store, const char *name, qf_error *err);

@@ -10,7 +10,8 @@ QF_INLINE void load_values(const qf_tensor *t, size_t row, size_t first, size_t 
                            size_t size, float (*load)(const uint8_t *)) {
     const uint8_t *data = t->part[QF_PART_VALUES];
     if (t->transposed) {
-        for (size_t i = 0; i < count; i++) values[i] = load(data + ((first + i) * t->rows + row) * size);
+        data += qf_float_index(t, row, first) * size;
+        for (size_t i = 0; i < count; i++) values[i] = load(data + i * t->rows * size);
         return;
     }
     data += (row * t->cols + first) * size;

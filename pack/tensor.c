@@ -158,7 +158,7 @@ static void decode_transposed(const qf_tensor *t, size_t first, size_t count, fl
 }
 
 void qf_decode_rows(const qf_tensor *t, size_t first, size_t count, float *values) {
-    if (t->transposed) {
+    if (t->transposed && !t->planes) {
         decode_transposed(t, first, count, values);
         return;
     }

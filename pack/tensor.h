@@ -64,6 +64,7 @@ typedef struct {
     const qf_encoding *encoding;
     size_t rows, cols;
     bool transposed; /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
+    size_t planes;   /* if transposed and not 0, they are [cols][rows of a plane][planes] */
     bool has_sketch; /* see sketch.h */
 
     /* Quantized encodings only. */
@@ -117,6 +118,13 @@ static inline bool qf_is_quantized(const qf_encoding *encoding) {
 
 static inline bool qf_is_valid_group_size(size_t size) {
     return size >= QF_MIN_GROUP && size <= QF_MAX_GROUP && size % QF_MIN_GROUP == 0;
+}
+
+/* Where a weight is among the values of a float tensor. */
+static inline size_t qf_float_index(const qf_tensor *t, size_t row, size_t col) {
+    if (!t->transposed) return row * t->cols + col;
+    size_t plane_rows = t->planes ? t->rows / t->planes : 0;
+    return col * t->rows + (plane_rows ? row % plane_rows * t->planes + row / plane_rows : row);
 }
 
 /* How many of a matrix's rows lie in this tile; the last may be short. */

@@ -77,7 +77,7 @@ static void *scratch_at(void *scratch, size_t offset) {
 
 /* A weight of an f64 tensor with all its bits; decoding would round it to a float. */
 static double load_double(const qf_tensor *t, size_t row, size_t col) {
-    size_t index = t->transposed ? col * t->rows + row : row * t->cols + col;
+    size_t index = qf_float_index(t, row, col);
     double value;
     memcpy(&value, t->part[QF_PART_VALUES] + index * sizeof value, sizeof value);
     return value;
@@ -85,8 +85,7 @@ static double load_double(const qf_tensor *t, size_t row, size_t col) {
 
 /* Such as "[3, 17]", in the checkpoint's own shape. */
 static void format_index(char *text, size_t size, const qq_item *item, size_t row, size_t col) {
-    const qf_tensor *t = &item->source;
-    size_t flat = t->transposed ? col * t->rows + row : row * t->cols + col;
+    size_t flat = qf_float_index(&item->source, row, col);
     size_t stride = qq_item_weights(item), used = 0;
     text[0] = '\0';
     for (size_t axis = 0; axis < item->entry->rank && used < size; axis++) {

@@ -30,53 +30,42 @@ static int is_companion(const struct dirent *entry) {
     return false;
 }
 
-/* Unlike alphasort, the same in every locale. */
-static int compare_names(const struct dirent **a, const struct dirent **b) {
-    return strcmp((*a)->d_name, (*b)->d_name);
+static int compare_companions(const void *a, const void *b) {
+    return strcmp(((const qq_companion *)a)->name, ((const qq_companion *)b)->name);
 }
 
-static bool add_companion(qq_companions *companions, const char *directory, const char *name, qf_error *err) {
-    qf_path path;
-    if (!qf_path_join(&path, directory, name, err)) return false;
-    if (qf_is_directory(path.text)) return true;
+static bool add_companion(qq_companions *companions, const qf_store *store, const char *name, qf_error *err) {
     qq_companion *file = &companions->files[companions->count];
-    if (!qf_map_file(&file->mapping, path.text, err)) return false;
+    if (!qf_store_map_companion(store, name, &file->mapping, err)) return false;
     snprintf(file->name, sizeof file->name, "%s", name);
     companions->count++;
     return true;
 }
 
-static int compare_companions(const void *a, const void *b) {
-    return strcmp(((const qq_companion *)a)->name, ((const qq_companion *)b)->name);
-}
-
-static bool open_implied(qq_companions *companions, const qf_store *store, qf_error *err) {
-    json_t *texts = store->implied_files;
-    companions->files = qf_alloc(json_object_size(texts), sizeof *companions->files, err);
-    if (!companions->files) return false;
-    for (void *at = json_object_iter(texts); at; at = json_object_iter_next(texts, at)) {
-        qq_companion *file = &companions->files[companions->count++];
-        snprintf(file->name, sizeof file->name, "%s", json_object_iter_key(at));
-        if (!qf_store_map_companion(store, file->name, &file->mapping, err)) return false;
-    }
-    qsort(companions->files, companions->count, sizeof *companions->files, compare_companions);
-    return true;
+static bool add_listed(qq_companions *companions, const qf_store *store, const char *name, qf_error *err) {
+    qf_path path;
+    return qf_path_join(&path, store->directory.text, name, err) &&
+           (qf_is_directory(path.text) || json_object_get(store->implied_files, name) ||
+            add_companion(companions, store, name, err));
 }
 
 bool qq_companions_open(qq_companions *companions, const qf_store *store, qf_error *err) {
     *companions = (qq_companions){0};
-    if (store->implied_files) return open_implied(companions, store, err);
-    const char *directory = store->directory.text;
-    struct dirent **entries;
-    int count = scandir(directory, &entries, is_companion, compare_names);
-    if (count < 0) return qf_fail(err, "cannot list %s: %s", directory, strerror(errno));
-    companions->files = qf_alloc((size_t)count, sizeof *companions->files, err);
+    json_t *implied = store->implied_files;
+    struct dirent **entries = NULL;
+    int count =
+        store->kind == QF_STORE_GGUF ? 0 : scandir(store->directory.text, &entries, is_companion, NULL);
+    if (count < 0) return qf_fail(err, "cannot list %s: %s", store->directory.text, strerror(errno));
+    companions->files = qf_alloc((size_t)count + json_object_size(implied), sizeof *companions->files, err);
     bool ok = companions->files != NULL;
     for (int i = 0; i < count; i++) {
-        ok = ok && add_companion(companions, directory, entries[i]->d_name, err);
+        ok = ok && add_listed(companions, store, entries[i]->d_name, err);
         free(entries[i]);
     }
     free(entries);
+    for (void *at = json_object_iter(implied); ok && at; at = json_object_iter_next(implied, at))
+        ok = add_companion(companions, store, json_object_iter_key(at), err);
+    if (ok) qsort(companions->files, companions->count, sizeof *companions->files, compare_companions);
     return ok;
 }
 

@@ -172,7 +172,7 @@ static bool write_directory(convert_job *job, qq_source *source, const qq_conver
 }
 
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
-    qq_source *source = qq_source_open(conversion->source, err);
+    qq_source *source = qq_source_open(conversion->source, conversion->recipe->tokenizer, err);
     if (!source) return NULL;
     convert_job job = {0};
     json_t *report = NULL;

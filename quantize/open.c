@@ -15,13 +15,3 @@ qr_model *qq_open_model(const char *path, qf_error *err) {
     qf_store store;
     return qq_open_store(&store, path, err) ? qr_model_of_store(&store, err) : NULL;
 }
-
-qr_tokenizer *qq_open_tokenizer(const qf_store *store, qf_error *err) {
-    if (!store->implied_files) return qr_tokenizer_open(store->directory.text, err);
-    qf_mapping file;
-    if (!qf_store_map_companion(store, "tokenizer.json", &file, err)) return NULL;
-    qr_tokenizer *tokenizer = qr_tokenizer_parse(file.data, file.size, err);
-    if (!tokenizer) qf_add_context(err, "the tokenizer of %s", store->files[0].name);
-    qf_unmap_file(&file);
-    return tokenizer;
-}

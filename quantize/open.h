@@ -3,10 +3,8 @@
 #define QUANTIZE_OPEN_H
 
 #include "runner/model/model.h"
-#include "runner/text/tokenizer.h"
 
 bool qq_open_store(qf_store *store, const char *path, qf_error *err);
 qr_model *qq_open_model(const char *path, qf_error *err);
-qr_tokenizer *qq_open_tokenizer(const qf_store *store, qf_error *err);
 
 #endif

@@ -36,7 +36,9 @@ bool qq_is_folded_scale(const qf_entry *skipped) {
     return fnmatch("*.weight_scale", skipped->name, 0) == 0;
 }
 
-static const char *reason_to_skip(const qf_entry *entry) {
+static const char *reason_to_skip(const qq_source *source, const qf_entry *entry) {
+    if (source->bound && qf_is_unused(source->model.config.architecture, entry->name))
+        return "not needed for text";
     if (!entry->bytes) return "empty";
     if (!entry->tensor.encoding) return "not floating point";
     if (qq_is_folded_scale(entry)) return "folded into its matrix";
@@ -57,7 +59,7 @@ static bool separate_skipped(qq_plan *plan, qf_error *err) {
         if (plan->items[i].entry)
             plan->items[plan->item_count++] = plan->items[i];
         else
-            plan->skipped[plan->skipped_count++] = (qq_skipped){entry, reason_to_skip(entry)};
+            plan->skipped[plan->skipped_count++] = (qq_skipped){entry, reason_to_skip(plan->source, entry)};
     }
     return plan->item_count > 0 || qf_fail(err, "%s has no weights to convert", plan->source->name);
 }
@@ -115,7 +117,7 @@ static bool warn_of_gguf_losses(qq_plan *plan, qf_error *err) {
     const char *omission = plan->source->store.omission.text;
     if (omission[0] && !qq_plan_warn(plan, err,
                                      "the result has no tokenizer, since qquant can't describe this one "
-                                     "(%s); copy the original model's tokenizer.json into it",
+                                     "(%s); name the original model's with --tokenizer",
                                      omission))
         return false;
     size_t count = 0;
@@ -189,6 +191,7 @@ qf_entry qq_stored_entry(const qq_item *item) {
     entry.dtype = NULL;
     entry.tensor = item->target;
     entry.bytes = qf_tensor_bytes(&item->target);
+    if (item->source.planes) entry.rank = 2;
     if (entry.rank == 2) { /* the checkpoint's may be transposed or packed */
         entry.shape[0] = item->target.rows;
         entry.shape[1] = item->target.cols;

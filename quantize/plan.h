@@ -35,6 +35,7 @@ typedef struct {
     bool is_pinned;   /* the user named its type, so a target leaves it */
     qf_tensor fitted; /* the target's bytes, if calibration chose them; else it has no encoding */
     size_t fitted_clipped;
+    bool fitted_blindly;           /* no input reached it */
     const float *column_scales;    /* when the target has them */
     const float *sketch_center;    /* [cols], when the target has a sketch */
     size_t offsets[QF_PART_COUNT]; /* of each part in its file */

@@ -35,6 +35,7 @@ typedef struct {
     double ternary_threshold; /* as a share of the mean magnitude */
     bool head_sketch;
     bool for_gguf;          /* keep to what GGUF holds */
+    const char *tokenizer;  /* a path to take it from, or NULL; not part of the JSON */
     json_t *replayed_types; /* {tensor name: type} from --recipe, which only overrides beat; or NULL */
     qq_calibration calibration;
 } qq_recipe;

@@ -36,8 +36,10 @@ static void name_source(qq_source *source, const char *path) {
     snprintf(source->name, sizeof source->name, "%.*s", NAME_MAX, name);
 }
 
-static bool read_source(qq_source *source, const char *path, qf_error *err) {
-    if (!qq_open_store(&source->store, path, err)) return false;
+static bool read_source(qq_source *source, const char *path, const char *tokenizer, qf_error *err) {
+    if (!qq_open_store(&source->store, path, err) ||
+        !qf_store_adopt_tokenizer(&source->store, tokenizer, err))
+        return false;
     if (source->store.kind != QF_STORE_SAFETENSORS && source->store.kind != QF_STORE_GGUF)
         return qf_fail(err,
                        "%s is already converted; rounding it again would add errors that no report could "
@@ -50,9 +52,9 @@ static bool read_source(qq_source *source, const char *path, qf_error *err) {
     return qq_companions_open(&source->companions, &source->store, err);
 }
 
-qq_source *qq_source_open(const char *path, qf_error *err) {
+qq_source *qq_source_open(const char *path, const char *tokenizer, qf_error *err) {
     qq_source *source = qf_alloc(1, sizeof *source, err);
-    if (!source || read_source(source, path, err)) return source;
+    if (!source || read_source(source, path, tokenizer, err)) return source;
     qq_source_close(source);
     return NULL;
 }
@@ -89,8 +91,11 @@ bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *
     /* Any file may be a link that leads into the output. */
     for (size_t i = 0; i < source->store.file_count; i++)
         if (!file_is_spared(source, source->store.files[i].name, output, err)) return false;
-    for (size_t i = 0; !source->store.implied_files && i < source->companions.count; i++)
-        if (!file_is_spared(source, source->companions.files[i].name, output, err)) return false;
+    for (size_t i = 0; i < source->companions.count; i++) {
+        const char *name = source->companions.files[i].name;
+        if (!json_object_get(source->store.implied_files, name) && !file_is_spared(source, name, output, err))
+            return false;
+    }
     return true;
 }
 

@@ -13,8 +13,9 @@ typedef struct {
     char name[NAME_MAX + 1]; /* UTF-8, and never a path of this machine */
 } qq_source;
 
-/* Reads headers only. Refuses a converted or plain plane directory. NULL on failure. */
-qq_source *qq_source_open(const char *path, qf_error *err);
+/* Reads headers only. Refuses a converted or plain plane directory. `tokenizer` is as for
+ * qf_store_adopt_tokenizer. NULL on failure. */
+qq_source *qq_source_open(const char *path, const char *tokenizer, qf_error *err);
 void qq_source_close(qq_source *source);
 
 enum { QQ_FAULT_REACH = 2 << 20 }; /* touching one page may map this much of the file around it */

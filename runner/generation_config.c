@@ -1,7 +1,7 @@
 #include "runner/generation_config.h"
 
-#include "formats/file.h"
-#include "formats/json.h"
+#include "formats/architecture.h"
+#include "runner/conditions.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -131,19 +131,32 @@ typedef enum { GENERATION_FILE, MODEL_FILE, TOKENIZER_FILE, FILE_COUNT } file_ki
 static const char *const file_names[FILE_COUNT] = {"generation_config.json", "config.json",
                                                    "tokenizer_config.json"};
 
-static bool read_file(qr_generation_config *config, const char *directory, file_kind kind,
-                      const qr_tokenizer *tokenizer, qf_error *err) {
-    if (!qf_has_file(directory, file_names[kind])) return true;
-    json_t *json = qf_json_load(directory, file_names[kind], QR_MAX_SETTINGS_BYTES, QF_JSON_FOREIGN, err);
-    if (!json) return false;
-    bool ok = kind == TOKENIZER_FILE ? read_token_names(config, json, tokenizer, err)
-                                     : read_token_ids(config, json, err);
-    if (ok && kind == GENERATION_FILE) ok = read_settings(config, json, err);
-    json_decref(json);
-    return ok || qf_fail_in(err, "%s/%s", directory, file_names[kind]);
+/* A multimodal model has its ids in text_config. */
+static bool read_model_file(qr_generation_config *config, const json_t *json, const qr_tokenizer *tokenizer,
+                            qf_error *err) {
+    const char *type = json_string_value(json_object_get(json, "model_type"));
+    config->is_conditioned = type &&
+                             qf_find_architecture(type, NULL) == qf_find_architecture("hrm_text", NULL) &&
+                             qr_has_condition_frame(tokenizer);
+    return read_token_ids(config, json, err) &&
+           read_token_ids(config, qf_json_get(json, "text_config"), err) &&
+           (!config->is_conditioned ||
+            (add_stop_token(config, qr_tokenizer_find(tokenizer, QR_ANSWER_END), err) &&
+             add_stop_token(config, qr_tokenizer_find(tokenizer, QR_PROMPT_END), err)));
 }
 
-bool qr_generation_config_load(qr_generation_config *config, const char *directory,
+static bool read_file(qr_generation_config *config, const qf_store *store, file_kind kind,
+                      const qr_tokenizer *tokenizer, qf_error *err) {
+    json_t *json;
+    if (!qf_store_load_companion(store, file_names[kind], &json, err)) return false;
+    bool ok = kind == TOKENIZER_FILE ? read_token_names(config, json, tokenizer, err)
+              : kind == MODEL_FILE   ? read_model_file(config, json, tokenizer, err)
+                                     : read_token_ids(config, json, err) && read_settings(config, json, err);
+    json_decref(json);
+    return ok || qf_fail_in(err, "%s/%s", store->directory.text, file_names[kind]);
+}
+
+bool qr_generation_config_load(qr_generation_config *config, const qf_store *store,
                                const qr_tokenizer *tokenizer, qf_error *err) {
     *config = (qr_generation_config){
         .sampling = {.repetition_penalty = 1, .temperature = 1, .top_k = DEFAULT_TOP_K, .top_p = 1},
@@ -151,6 +164,6 @@ bool qr_generation_config_load(qr_generation_config *config, const char *directo
         .bos = -1,
     };
     for (file_kind kind = 0; kind < FILE_COUNT; kind++)
-        if (!read_file(config, directory, kind, tokenizer, err)) return false;
+        if (!read_file(config, store, kind, tokenizer, err)) return false;
     return true;
 }

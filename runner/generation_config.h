@@ -16,6 +16,7 @@ typedef struct {
     size_t max_new_tokens;
     size_t min_new_tokens; /* no stop token is chosen before this many */
     bool speculate;        /* check guesses from the context in batches; the tokens are the same */
+    bool is_conditioned;   /* the prompt goes in a frame: see conditions.h */
     int32_t bos;           /* -1 if the model has none */
     int32_t stop_tokens[QR_MAX_STOP_TOKENS];
     size_t stop_token_count;
@@ -26,7 +27,7 @@ typedef struct {
 
 /* Starts from transformers' defaults and reads generation_config.json. Stop tokens are those of that
  * file, config.json and tokenizer_config.json together. Any of the three may be absent. */
-bool qr_generation_config_load(qr_generation_config *config, const char *directory,
+bool qr_generation_config_load(qr_generation_config *config, const qf_store *store,
                                const qr_tokenizer *tokenizer, qf_error *err);
 
 bool qr_is_stop_token(const qr_generation_config *config, int32_t id);

@@ -79,6 +79,8 @@ bool qr_windows_run_step(const qr_windows *windows, size_t index, qr_session *se
         return qf_fail(err, "the tokenizer gave id %d, but the model has only %zu", tokens[end],
                        vocab_of(session));
     if (part == 0) qr_session_rewind(session, 0);
+    bool has_prompt = part == 0 && qr_model_config(qr_session_model(session))->prefix_lm;
+    if (has_prompt && !qr_session_feed(session, tokens, first, NULL, 0, err)) return false;
     size_t held = qr_session_length(session);
     return qr_session_feed(session, tokens + held, end - held, logits, step->rows, err);
 }

@@ -1,6 +1,6 @@
 /* Scoring a text as llama.cpp's perplexity tool does. The text is cut into windows of equal length,
  * each run from an empty cache. The predictions made in a window's second half are scored, except
- * the last, whose target lies outside: 255 of 512. */
+ * the last, whose target lies outside: 255 of 512. A prefix model takes the first half as its prompt. */
 #ifndef RUNNER_SCORING_H
 #define RUNNER_SCORING_H
 

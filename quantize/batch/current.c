@@ -30,7 +30,7 @@ static bool has_same_files(const json_t *saved, const json_t *planned, qf_error 
 }
 
 static bool has_same_source(const qq_conversion *conversion, qf_error *why_not) {
-    qq_source *source = qq_source_open(conversion->source, why_not);
+    qq_source *source = qq_source_open(conversion->source, conversion->recipe->tokenizer, why_not);
     bool same = source && qq_is_same_source(source, conversion->output, conversion->threads, why_not);
     qq_source_close(source);
     return same;

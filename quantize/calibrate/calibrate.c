@@ -3,6 +3,7 @@
 #include "quantize/calibrate/corpus.h"
 #include "quantize/calibrate/effects.h"
 #include "quantize/calibrate/fit.h"
+#include "quantize/calibrate/pooling.h"
 #include "quantize/calibrate/walk.h"
 #include "quantize/json_build.h"
 #include "runner/cli/terminal.h"
@@ -20,7 +21,7 @@ enum { KL_ATTEMPTS = 5, PROGRAM_BYTES = 64 << 20 /* with the libraries and the t
 #define SEVERE_KL 0.5
 
 static size_t stream_bytes(const qf_config *config, size_t tokens) {
-    return 2 * tokens * config->hidden * sizeof(float);
+    return 2 * qr_stream_floats(config, tokens) * sizeof(float);
 }
 
 /* The streams are there twice while they are being replaced. */
@@ -42,7 +43,8 @@ static size_t estimate_memory(const qq_workspace *space) {
         size_t own = item->entry->bytes + qf_tensor_bytes(&item->target);
         all += item->entry->bytes;
         if (item->class == QQ_KEPT) continue;
-        if (item->class == QQ_BODY) body += own;
+        if (item->class == QQ_BODY)
+            body += own + (qf_is_recurrent(c) ? qq_group_layers(c) * cols * cols * sizeof(float) : 0);
         fitting = qf_max(fitting, moments + qq_fit_bytes(&item->target, qr_pool_size(space->pool)) +
                                       (item->class == QQ_BODY ? 0 : own + logits));
     }
@@ -110,6 +112,18 @@ static bool record_result(const qq_workspace *space, const qq_statistics *held_o
                         held_out->kl_mean, held_out->reference_perplexity, held_out->perplexity);
 }
 
+static bool warn_of_unreached(qq_plan *plan, qf_error *err) {
+    const qq_item *example = NULL;
+    size_t count = 0;
+    for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
+        if (item->class == QQ_BODY && item->fitted.encoding && item->fitted_blindly && count++ == 0)
+            example = item;
+    return !example || qq_plan_warn(plan, err,
+                                    "no token of the calibration text reached %zu of the matrices, such as "
+                                    "%s, so they were rounded without it",
+                                    count, example->entry->name);
+}
+
 static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
     qq_statistics held_out;
     space->note("calibration will take about %s of memory", cli_bytes((double)estimate_memory(space)).text);
@@ -117,7 +131,7 @@ static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
         !choose_and_walk(space, study, &held_out, err))
         return false;
     qq_plan_place_parts(space->plan);
-    return record_result(space, &held_out, err);
+    return warn_of_unreached(space->plan, err) && record_result(space, &held_out, err);
 }
 
 bool qq_calibrate(qq_workspace space, const char *source, size_t threads, qf_error *err) {

@@ -1,6 +1,5 @@
 #include "quantize/calibrate/corpus.h"
 
-#include "quantize/open.h"
 #include "runner/sampling.h"
 #include "runner/scoring.h"
 
@@ -146,7 +145,7 @@ static bool find_richness(qq_workspace *space, qf_error *err) {
 }
 
 bool qq_corpus_load(qq_workspace *space, qf_error *err) {
-    qr_tokenizer *tokenizer = qq_open_tokenizer(&space->plan->source->store, err);
+    qr_tokenizer *tokenizer = qr_tokenizer_of_store(&space->plan->source->store, err);
     if (!tokenizer) return qf_fail_in(err, "calibration needs the model's tokenizer");
     space->corpus = qq_wanted_corpus(space);
     int32_t bos;

@@ -11,7 +11,7 @@
 static const qq_type probe_type = {&qf_int4, {true, QF_PER_GROUP, 32}, .byte_scales = true};
 
 static size_t window_size(const qq_workspace *space, const qq_probe *probe) {
-    return probe->length * space->config->hidden;
+    return qr_stream_floats(space->config, probe->length);
 }
 
 static size_t stream_bytes(const qq_workspace *space, const qq_probe *probe) {
@@ -24,18 +24,27 @@ static void embed(const qq_workspace *space, const qq_probe *probe, const qf_mod
                          probe->trial + i * window_size(space, probe));
 }
 
-/* Blocks are numbered through all layers. */
-static void run_source_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end) {
+/* Blocks are numbered through all steps. The stage's layer, if there is a stage, runs as `changed`. */
+static void run_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end,
+                       const qq_stage *stage, const qf_modules *changed) {
     for (size_t block = first; block < end; block++) {
-        size_t layer = block / QR_BLOCK_COUNT;
-        qq_pass_block(space, layer, block % QR_BLOCK_COUNT, &space->weights->layers[layer], probe->trial,
+        size_t step = block / QR_BLOCK_COUNT, layer = qf_layer_of_step(space->config, step);
+        for (size_t i = 0; block % QR_BLOCK_COUNT == 0 && i < probe->count; i++)
+            qr_enter_step(space->session, step, probe->trial + i * window_size(space, probe), probe->length);
+        qq_pass_block(space, layer, block % QR_BLOCK_COUNT,
+                      stage && layer == stage->layer ? changed : &space->weights->layers[layer], probe->trial,
                       probe->count, probe->length);
         qq_release_weights(space);
     }
 }
 
 static size_t all_blocks(const qq_workspace *space) {
-    return space->config->layers * QR_BLOCK_COUNT;
+    return qf_step_count(space->config) * QR_BLOCK_COUNT;
+}
+
+/* Where the probe's stream stands while a block is studied. */
+static size_t block_in_hand(const qq_workspace *space, size_t layer, qr_block block) {
+    return qf_is_recurrent(space->config) ? 0 : layer * QR_BLOCK_COUNT + block;
 }
 
 bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_error *err) {
@@ -53,9 +62,10 @@ bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_
             (qq_window){corpus->ids + window * corpus->length, probe->length, probe->expected + i * logits};
     }
     embed(space, probe, &space->weights->shared);
-    run_source_blocks(space, probe, 0, layer * QR_BLOCK_COUNT);
+    size_t start = block_in_hand(space, layer, 0);
+    run_blocks(space, probe, 0, start, NULL, NULL);
     memcpy(probe->stream, probe->trial, stream_bytes(space, probe));
-    run_source_blocks(space, probe, layer * QR_BLOCK_COUNT, all_blocks(space));
+    run_blocks(space, probe, start, all_blocks(space), NULL, NULL);
     for (size_t i = 0; i < probe->count; i++)
         qq_expect(space, probe->trial + i * window_size(space, probe), &probe->windows[i]);
     return true;
@@ -74,12 +84,12 @@ static bool measure_kl(const qq_workspace *space, const qq_probe *probe, const q
     bool in_layer = qf_is_layer_role(stage->roles[0]);
     if (in_layer) {
         memcpy(probe->trial, probe->stream, stream_bytes(space, probe));
-        qq_pass_block(space, stage->layer, stage->block, changed, probe->trial, probe->count, probe->length);
+        run_blocks(space, probe, block_in_hand(space, stage->layer, stage->block), all_blocks(space), stage,
+                   changed);
     } else {
         embed(space, probe, changed);
+        run_blocks(space, probe, 0, all_blocks(space), NULL, NULL);
     }
-    run_source_blocks(space, probe, in_layer ? stage->layer * QR_BLOCK_COUNT + stage->block + 1 : 0,
-                      all_blocks(space));
     qq_tally tally;
     bool ok = qq_tally_init(&tally, probe->count * qq_scored_rows(probe->length), err);
     for (size_t i = 0; ok && i < probe->count; i++)
@@ -122,7 +132,7 @@ static bool probe_matrix(const qq_fitter *fitter, const qq_probe *probe, const q
     return ok;
 }
 
-static bool has_choice(const qq_workspace *space, const qq_stage *stage) {
+bool qq_has_choice(const qq_workspace *space, const qq_stage *stage) {
     for (size_t i = 0; i < stage->count; i++)
         if (!qq_item_of(space, qq_stage_matrix(stage, i))->is_pinned) return true;
     return false;
@@ -130,7 +140,7 @@ static bool has_choice(const qq_workspace *space, const qq_stage *stage) {
 
 bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const qq_stage *stage,
                         const qq_moments *moments, qq_effect *effects, qf_error *err) {
-    if (!has_choice(space, stage)) return true;
+    if (!qq_has_choice(space, stage)) return true;
     const qq_item *first = qq_item_of(space, qq_stage_matrix(stage, 0));
     qf_tensor t = qq_describe_calibrated(space->plan->recipe, first, probe_type);
     qq_fitter fitter;

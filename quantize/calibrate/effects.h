@@ -14,7 +14,7 @@ enum { QQ_MOST_PROBE_WINDOWS = 4, QQ_PROBE_LENGTH = 256 };
 typedef struct {
     qq_window windows[QQ_MOST_PROBE_WINDOWS];
     size_t count, length;
-    float *stream; /* [count][length][hidden]: the reference's, before the block in hand */
+    float *stream; /* the reference's, for each window, before the block in hand */
     float *trial;  /* likewise, for scratch */
     float *expected;
 } qq_probe;
@@ -25,6 +25,9 @@ bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_
 
 /* Accepts zeros. */
 void qq_probe_release(qq_probe *probe);
+
+/* Whether any type of the stage is left to the target. */
+bool qq_has_choice(const qq_workspace *space, const qq_stage *stage);
 
 /* Sets effects[item] for those of the stage's matrices whose type is not pinned. `moments` is as for
  * qq_fitter_init. */

@@ -7,6 +7,7 @@
 
 bool qq_fitter_init(qq_fitter *f, const qq_workspace *space, const qq_stage *stage, const qq_moments *moments,
                     const qf_tensor *narrowest, qf_error *err) {
+    if (moments && moments->tokens == 0) moments = NULL;
     *f = (qq_fitter){space, moments, .ridge = qf_alloc(narrowest->cols, sizeof(float), err)};
     if (!f->ridge) return false;
     qq_input_moments inputs = {0};
@@ -15,7 +16,7 @@ bool qq_fitter_init(qq_fitter *f, const qq_workspace *space, const qq_stage *sta
                          f->ridge);
         inputs = (qq_input_moments){moments->inputs, moments->cols, f->ridge};
     }
-    const qf_tensor *sources[QQ_STAGE_MATRICES];
+    const qf_tensor *sources[QR_MOST_MATRICES];
     for (size_t i = 0; i < stage->count; i++) sources[i] = &qq_stage_matrix(stage, i)->tensor;
     return (qq_wrapping_init(&f->wrapping, space->settings, inputs, sources, stage->count, err) &&
             qq_wrapping_choose(&f->wrapping, space->pool, narrowest, err)) ||
@@ -46,7 +47,7 @@ qq_fitted *qq_fit_matrix(const qq_fitter *f, const qf_module *matrix, const qf_t
                           qq_takes_step(f->space->settings, QQ_FEEDBACK)};
     qq_solution solution;
     if (qq_fit(&fitting, &buffer, f->space->pool, &solution, err)) {
-        *fitted = (qq_fitted){buffer.tensor.rotation, solution.clipped};
+        *fitted = (qq_fitted){buffer.tensor.rotation, solution.clipped, f->moments != NULL};
         return fitted;
     }
     qf_add_context(err, "tensor %s", matrix->weight->name);

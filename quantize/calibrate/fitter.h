@@ -24,6 +24,7 @@ void qq_fitter_release(qq_fitter *fitter);
 typedef struct {
     _Alignas(64) size_t rotation;
     size_t clipped;
+    bool saw_inputs;
 } qq_fitted;
 
 static inline size_t qq_fitted_bytes(const qf_tensor *description) {

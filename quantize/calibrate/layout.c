@@ -63,8 +63,9 @@ bool qq_plan_calibration(qq_plan *plan, qf_error *err) {
             "calibration has nothing to fit: the codes of %s are kept unless -t or a target asks for others",
             plan->source->name);
     if (!qf_store_has_companion(&plan->source->store, "tokenizer.json"))
-        return qf_fail(err, "calibration needs a tokenizer, and %s has no tokenizer.json",
-                       plan->source->name);
+        return qf_fail(
+            err, "calibration needs a tokenizer, and %s has no tokenizer.json; name one with --tokenizer",
+            plan->source->name);
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
         if (qq_is_fitted(item) && !make_room(plan, item, err)) return false;
     return warn_of_unused_options(plan, err) && (!qq_has_target(settings) || qq_allot_by_guess(plan, err));

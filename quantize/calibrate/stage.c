@@ -12,10 +12,16 @@ typedef struct {
 
 static bool note_stage(void *context, const qr_seen_input *input) {
     discovery *d = context;
-    qq_stage *stage = &d->found->stages[d->found->count++];
-    *stage = d->blank;
-    for (; stage->count < input->matrix_count; stage->count++)
-        stage->roles[stage->count] = (qf_role)(input->matrices[stage->count] - stage->modules->role);
+    qq_stage stage = d->blank;
+    stage.is_pooled |= input->is_scattered;
+    stage.ends_block = !stage.is_pooled && input->adds_to_stream;
+    for (size_t i = 0; i < input->matrix_count; i++) {
+        qf_role role = (qf_role)(input->matrices[i] - stage.modules->role);
+        if (qf_is_projection(role)) stage.roles[stage.count++] = role;
+    }
+    for (size_t i = 0; i < d->found->count; i++)
+        if (d->found->stages[i].roles[0] == stage.roles[0]) return true;
+    if (stage.count) d->found->stages[d->found->count++] = stage;
     return true;
 }
 
@@ -23,10 +29,13 @@ bool qq_find_stages(const qq_workspace *space, size_t layer, qr_block block, qq_
                     qf_error *err) {
     float *hidden = qf_alloc(space->config->hidden, sizeof *hidden, err);
     if (!hidden) return false;
-    discovery d = {{.modules = &space->weights->layers[layer], .layer = layer, .block = block}, found};
+    discovery d = {{.modules = &space->weights->layers[layer],
+                    .layer = layer,
+                    .block = block,
+                    .is_pooled = qf_is_recurrent(space->config)},
+                   found};
     found->count = 0;
     qr_run_block(space->session, layer, block, d.blank.modules, hidden, 1, &(qr_observer){note_stage, &d});
-    found->stages[found->count - 1].ends_block = true;
     free(hidden);
     return true;
 }
@@ -101,10 +110,18 @@ static void observe_last_stage(const gathering *g, float *reference, const float
     weigh_tokens(g, reference);
 }
 
+bool qq_finish_stage_moments(const qq_workspace *space, const qq_stage *stage, qq_moments *moments,
+                             qf_error *err) {
+    moments->tokens *= space->corpus.richness;
+    return qq_moments_finish(moments, err) ||
+           qf_fail_in(err, "tensor %s", qq_stage_matrix(stage, 0)->weight->name);
+}
+
 bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_streams *streams,
                qq_moments *moments, qf_error *err) {
     size_t cols = qq_stage_matrix(stage, 0)->tensor.cols, hidden = space->config->hidden;
-    size_t partner_cols = stage->ends_block ? hidden : cols, size = streams->length * hidden;
+    size_t partner_cols = stage->ends_block ? hidden : cols,
+           size = qr_stream_floats(space->config, streams->length);
     bool corrects = streams->own && qq_takes_step(space->settings, QQ_CORRECTION);
     qq_cross_kind kind = !corrects ? QQ_NO_CROSS : stage->ends_block ? QQ_CROSS_ERROR : QQ_CROSS_DRIFT;
     gathering g = {space,
@@ -126,14 +143,26 @@ bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_stream
     }
     free(g.inputs);
     free(g.partners);
-    moments->tokens *= space->corpus.richness;
-    return ok && (qq_moments_finish(moments, err) ||
-                  qf_fail_in(err, "tensor %s", qq_stage_matrix(stage, 0)->weight->name));
+    return ok && qq_finish_stage_moments(space, stage, moments, err);
 }
 
 void qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
                    float *stream, size_t windows, size_t length) {
     for (size_t window = 0; window < windows; window++)
-        qr_run_block(space->session, layer, block, modules, stream + window * length * space->config->hidden,
-                     length, NULL);
+        qr_run_block(space->session, layer, block, modules,
+                     stream + window * qr_stream_floats(space->config, length), length, NULL);
+}
+
+void qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
+                   size_t length, const qr_observer *observer) {
+    const qf_config *c = space->config;
+    for (size_t step = 0; step < qf_step_count(c); step++) {
+        size_t layer = qf_layer_of_step(c, step);
+        for (size_t window = 0; window < windows; window++) {
+            float *hidden = stream + window * qr_stream_floats(c, length);
+            qr_enter_step(space->session, step, hidden, length);
+            qr_run_layer(space->session, layer, &layers[layer], hidden, length, observer);
+        }
+        qq_release_weights(space);
+    }
 }

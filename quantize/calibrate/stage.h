@@ -6,22 +6,22 @@
 #include "quantize/calibrate/moments.h"
 #include "quantize/calibrate/workspace.h"
 
-enum { QQ_STAGE_MATRICES = 3, QQ_BLOCK_STAGES = 2 };
-
 typedef struct {
     const qf_modules *modules; /* the source's */
     size_t layer;
     qr_block block;
-    bool ends_block; /* its result is added to the stream */
-    qf_role roles[QQ_STAGE_MATRICES];
+    bool is_pooled;  /* its inputs are not one a token, so they are summed as they come: see pooling.h */
+    bool ends_block; /* it is not pooled, and its result is added to the stream */
+    qf_role roles[QR_MOST_MATRICES];
     size_t count;
 } qq_stage;
 
 typedef struct {
-    qq_stage stages[QQ_BLOCK_STAGES];
+    qq_stage stages[QF_ROLE_COUNT];
     size_t count;
 } qq_block_stages;
 
+/* Matrices that always stay in float are left out. */
 bool qq_find_stages(const qq_workspace *space, size_t layer, qr_block block, qq_block_stages *found,
                     qf_error *err);
 
@@ -32,7 +32,7 @@ static inline const qf_module *qq_stage_matrix(const qq_stage *stage, size_t ind
     return &stage->modules->role[stage->roles[index]];
 }
 
-/* Residual streams, [windows][length][hidden], as they stand before a stage's block. */
+/* A stream for each window, as it stands before a stage's block. */
 typedef struct {
     float *reference;
     size_t windows, length;
@@ -40,13 +40,21 @@ typedef struct {
     const qf_modules *own_modules; /* converted up to the stage */
 } qq_streams;
 
-/* Sums the moments of a stage's input, or of the head's. A stage that ends its block moves the reference
- * stream past it. Release the moments even if this fails. */
+/* Sums the moments of the input of the head, or of a stage that is not pooled. A stage that ends its block
+ * moves the reference stream past it. Release the moments even if this fails. */
 bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_streams *streams,
                qq_moments *moments, qf_error *err);
+
+/* Its last step. */
+bool qq_finish_stage_moments(const qq_workspace *space, const qq_stage *stage, qq_moments *moments,
+                             qf_error *err);
 
 /* Moves the windows of a stream past a block. */
 void qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
                    float *stream, size_t windows, size_t length);
+
+/* Moves them through every step. `observer` may be NULL. */
+void qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
+                   size_t length, const qr_observer *observer);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "quantize/calibrate/effects.h"
 #include "quantize/calibrate/layout.h"
+#include "quantize/calibrate/pooling.h"
 
 #include <string.h>
 
@@ -21,6 +22,7 @@ typedef struct {
     qq_record record;
     qq_streams streams;
     qq_probe probe; /* has no windows unless effects are wanted */
+    qq_pooled pooled;
 } student;
 
 static void embed(const student *s) {
@@ -29,33 +31,43 @@ static void embed(const student *s) {
     for (size_t i = 0; i < s->streams.windows; i++) {
         size_t window = i * space->corpus.windows / s->streams.windows;
         qr_run_embedding(space->session, &space->weights->shared, space->corpus.ids + window * length, length,
-                         s->streams.reference + i * length * space->config->hidden);
+                         s->streams.reference + i * qr_stream_floats(space->config, length));
     }
 }
 
-static bool probe_block(const student *s, size_t layer, qr_block block, qf_error *err) {
-    qq_block_stages found;
-    if (!qq_find_stages(s->space, layer, block, &found, err)) return false;
+static bool probe_stage(student *s, const qq_stage *stage, qf_error *err) {
+    const qq_workspace *space = s->space;
+    qq_moments own = {0};
+    const qq_moments *moments = stage->is_pooled ? qq_pooled_moments(&s->pooled, space, stage,
+                                                                     space->weights->layers, &s->streams, err)
+                                : qq_gather(space, stage, &s->streams, &own, err) ? &own
+                                                                                  : NULL;
+    bool ok = moments && qq_measure_effects(space, &s->probe, stage, moments, s->state->effects, err);
+    qq_moments_release(&own);
+    return ok;
+}
+
+static bool study_block(student *s, size_t layer, qr_block block, qf_error *err) {
+    const qf_modules *modules = &s->space->weights->layers[layer];
+    qq_block_stages found = {.count = 0};
+    bool has_passed = false;
+    if (s->probe.count && !qq_find_stages(s->space, layer, block, &found, err)) return false;
     for (const qq_stage *stage = found.stages; stage < found.stages + found.count; stage++) {
-        qq_moments moments;
-        bool ok = qq_gather(s->space, stage, &s->streams, &moments, err) &&
-                  qq_measure_effects(s->space, &s->probe, stage, &moments, s->state->effects, err);
-        qq_moments_release(&moments);
-        if (!ok) return false;
+        if (!qq_has_choice(s->space, stage)) continue;
+        if (!probe_stage(s, stage, err)) return false;
+        has_passed |= stage->ends_block;
     }
-    qq_pass_block(s->space, layer, block, &s->space->weights->layers[layer], s->probe.stream, s->probe.count,
-                  s->probe.length);
+    if (qf_is_recurrent(s->space->config)) return true;
+    if (!has_passed)
+        qq_pass_block(s->space, layer, block, modules, s->streams.reference, s->streams.windows,
+                      s->streams.length);
+    qq_pass_block(s->space, layer, block, modules, s->probe.stream, s->probe.count, s->probe.length);
     return true;
 }
 
-static bool study_layer(const student *s, size_t layer, qf_error *err) {
-    for (qr_block block = 0; block < QR_BLOCK_COUNT; block++) {
-        if (!s->probe.count)
-            qq_pass_block(s->space, layer, block, &s->space->weights->layers[layer], s->streams.reference,
-                          s->streams.windows, s->streams.length);
-        else if (!probe_block(s, layer, block, err))
-            return false;
-    }
+static bool study_layer(student *s, size_t layer, qf_error *err) {
+    for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
+        if (!study_block(s, layer, block, err)) return false;
     return true;
 }
 
@@ -63,6 +75,9 @@ static bool study_vocabulary(const student *s, qf_error *err) {
     const qq_workspace *space = s->space;
     qq_stage head = qq_shared_stage(space, QF_ROLE_HEAD),
              embedding = qq_shared_stage(space, QF_ROLE_EMBEDDING);
+    if (qf_is_recurrent(space->config))
+        qq_pass_model(space, space->weights->layers, s->streams.reference, s->streams.windows,
+                      s->streams.length, NULL);
     qq_moments moments;
     bool ok = qq_gather(space, &head, &s->streams, &moments, err);
     if (ok)
@@ -79,7 +94,7 @@ static bool study_vocabulary(const student *s, qf_error *err) {
 static double work_left(const student *s, size_t step) {
     const qf_config *c = s->space->config;
     double left = (double)(c->layers + 1 - step), head = (double)c->vocab / (double)(8 * c->inner);
-    return s->probe.count ? left * (left / 2 + head + 2) : left;
+    return s->probe.count && !qf_is_recurrent(c) ? left * (left / 2 + head + 2) : left;
 }
 
 static bool take_steps(student *s, bool wants_effects, qf_error *err) {
@@ -117,7 +132,7 @@ bool qq_study_source(qq_study *study, const qq_workspace *space, qf_error *err) 
            tokens = windows * corpus->length;
     size_t moments_at = sizeof(study_state) + space->plan->item_count * sizeof(qq_effect);
     size_t stream_at = moments_at + hidden * hidden * sizeof(float),
-           bytes = stream_at + tokens * hidden * sizeof(float);
+           bytes = stream_at + qr_stream_floats(space->config, tokens) * sizeof(float);
     uint8_t *memory = study->memory = qf_alloc(bytes, 1, err);
     if (!memory) return false;
     student s = {space,
@@ -130,6 +145,7 @@ bool qq_study_source(qq_study *study, const qq_workspace *space, qf_error *err) 
                                        .tokens = (double)tokens * corpus->richness,
                                        .inputs = (float *)(memory + moments_at)};
     bool ok = take_steps(&s, wants_effects, err);
+    qq_pooled_release(&s.pooled);
     qq_probe_release(&s.probe);
     s.record.size = stream_at;
     return ok && qq_stash_share(space->stash, s.record, err);

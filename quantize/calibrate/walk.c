@@ -2,6 +2,7 @@
 
 #include "quantize/calibrate/fitter.h"
 #include "quantize/calibrate/layout.h"
+#include "quantize/calibrate/pooling.h"
 #include "quantize/calibrate/predictions.h"
 
 #include <stdlib.h>
@@ -20,9 +21,10 @@ typedef struct {
     qq_record record;
     walk_state *state;
     float *reference, *own;
-    size_t windows;     /* the held-out ones too */
-    size_t window_size; /* in floats */
-    qf_modules shared;  /* converted */
+    size_t windows;             /* the held-out ones too */
+    size_t window_size;         /* in floats */
+    qf_modules shared, *layers; /* converted so far */
+    qq_pooled pooled;
 } walker;
 
 static uint32_t key_of_types(const qq_workspace *space) {
@@ -46,6 +48,7 @@ static bool recall_item(const walker *w, qq_item *item) {
     if (!fitted) return false;
     item->fitted = qq_fitted_tensor(fitted, &item->target);
     item->fitted_clipped = fitted->clipped;
+    item->fitted_blindly = !fitted->saw_inputs;
     item->target.rotation = fitted->rotation;
     return true;
 }
@@ -119,43 +122,63 @@ static void embed(const walker *w) {
     }
 }
 
-static bool walk_stage(const walker *w, const qq_stage *stage, qf_modules *modules, qf_error *err) {
+static bool walk_stage(walker *w, const qq_stage *stage, qf_error *err) {
     const qq_corpus *corpus = &w->space->corpus;
-    qq_streams streams = {w->reference, corpus->windows, corpus->length, w->own, modules};
+    qq_streams streams = {w->reference, corpus->windows, corpus->length, w->own, &w->layers[stage->layer]};
+    if (stage->is_pooled) {
+        const qq_moments *pooled = qq_pooled_moments(&w->pooled, w->space, stage, w->layers, &streams, err);
+        return pooled && fit_stage(w, stage, pooled, err);
+    }
     qq_moments moments;
     bool ok = qq_gather(w->space, stage, &streams, &moments, err) && fit_stage(w, stage, &moments, err);
     qq_moments_release(&moments);
-    take_fitted(w, modules);
+    take_fitted(w, &w->layers[stage->layer]);
     return ok;
 }
 
-static bool walk_block(const walker *w, size_t layer, qr_block block, qf_modules *modules, qf_error *err) {
+static bool walk_block(walker *w, size_t layer, qr_block block, qf_error *err) {
     const qq_workspace *space = w->space;
-    size_t length = space->corpus.length,
-           passed = 0; /* the reference's windows that gathering has moved on */
+    size_t length = space->corpus.length;
+    size_t passed = 0; /* the reference's windows that gathering has moved on */
     qq_block_stages found;
     if (!qq_find_stages(space, layer, block, &found, err)) return false;
     for (const qq_stage *stage = found.stages; stage < found.stages + found.count; stage++) {
         if (!narrowest_of(w, stage)) continue;
-        if (!walk_stage(w, stage, modules, err)) return false;
+        if (!walk_stage(w, stage, err)) return false;
         if (stage->ends_block) passed = space->corpus.windows;
     }
+    if (qf_is_recurrent(space->config)) return true;
+    take_fitted(w, &w->layers[layer]);
     qq_pass_block(space, layer, block, &space->weights->layers[layer], w->reference + passed * w->window_size,
                   w->windows - passed, length);
-    qq_pass_block(space, layer, block, modules, w->own, w->windows, length);
+    qq_pass_block(space, layer, block, &w->layers[layer], w->own, w->windows, length);
     return true;
 }
 
-static bool walk_layer(const walker *w, size_t layer, qf_error *err) {
-    qf_modules modules = w->space->weights->layers[layer];
+/* A group sees the groups before it converted, and none of itself, wherever a run was resumed. */
+static bool walk_layer(walker *w, size_t layer, qf_error *err) {
+    const qf_config *c = w->space->config;
+    for (size_t i = 0; qf_is_recurrent(c) && i < layer - layer % qq_group_layers(c); i++)
+        take_fitted(w, &w->layers[i]);
     for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
-        if (!walk_block(w, layer, block, &modules, err)) return false;
+        if (!walk_block(w, layer, block, err)) return false;
     return true;
+}
+
+static void pass_held_out(const walker *w) {
+    const qq_workspace *space = w->space;
+    const qq_corpus *corpus = &space->corpus;
+    size_t start = corpus->windows * w->window_size;
+    for (size_t i = 0; i < space->config->layers; i++) take_fitted(w, &w->layers[i]);
+    qq_pass_model(space, space->weights->layers, w->reference + start, corpus->held_out, corpus->length,
+                  NULL);
+    qq_pass_model(space, w->layers, w->own + start, corpus->held_out, corpus->length, NULL);
 }
 
 static bool measure(const walker *w, qf_error *err) {
     const qq_workspace *space = w->space;
     const qq_corpus *corpus = &space->corpus;
+    if (qf_is_recurrent(space->config)) pass_held_out(w);
     size_t rows = qq_scored_rows(corpus->length);
     float *expected = qf_alloc(rows * space->config->vocab, sizeof *expected, err);
     qq_tally tally = {0};
@@ -206,14 +229,19 @@ static bool take_steps(walker *w, qf_error *err) {
 bool qq_walk(const qq_workspace *space, const qq_study *study, qq_statistics *held_out, qf_error *err) {
     const qq_corpus *corpus = &space->corpus;
     walker w = {space, study, .windows = corpus->windows + corpus->held_out,
-                .window_size = corpus->length * space->config->hidden, .shared = space->weights->shared};
+                .window_size = qr_stream_floats(space->config, corpus->length),
+                .shared = space->weights->shared};
     size_t stream_size = w.windows * w.window_size, bytes = sizeof *w.state + 2 * stream_size * sizeof(float);
     w.state = qf_alloc(bytes, 1, err);
     if (!w.state) return false;
     w.record = (qq_record){"walk", key_of_types(space), w.state, bytes};
     w.reference = w.state->streams;
     w.own = w.reference + stream_size;
-    bool ok = take_steps(&w, err);
+    w.layers = qf_alloc(space->config->layers, sizeof *w.layers, err);
+    if (w.layers) memcpy(w.layers, space->weights->layers, space->config->layers * sizeof *w.layers);
+    bool ok = w.layers && take_steps(&w, err);
+    qq_pooled_release(&w.pooled);
+    free(w.layers);
     *held_out = w.state->held_out;
     free(w.state);
     return ok;

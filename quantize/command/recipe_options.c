@@ -59,6 +59,7 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
          .help = "also store a 4-bit copy of the head, for qrun --two-stage-head"},
         {"for", 0, CLI_CUSTOM, &recipe->for_gguf, "gguf", "keep to what `qquant export --to gguf` can write",
          .parse = parse_destination},
+        cli_tokenizer_option(&recipe->tokenizer),
         {"recipe", 0, CLI_TEXT, replayed, "FILE",
          .help = "take the types and settings from an earlier conversion's recipe.json"},
         {"calibrate", 0, CLI_TEXT, &calibration->text_name, "FILE|self",

@@ -176,7 +176,9 @@ static void make_result(eval_job *job, candidate *c) {
 
 bool qq_evaluate_several(const qq_evaluation *evaluation, qq_evaluated *models, size_t count, qf_error *err) {
     for (size_t i = 0; i < count; i++) models[i].result = NULL;
-    eval_job job = {.evaluation = evaluation};
+    qq_evaluation with_first = *evaluation;
+    with_first.model = count ? models[0].model : NULL;
+    eval_job job = {.evaluation = &with_first};
     bool ok = open_job(&job, models, count, err) && score_text(&job, err) &&
               (!evaluation->by_layer || trace_layers(&job, err));
     for (size_t i = 0; ok && i < job.count; i++)

@@ -8,6 +8,7 @@
 
 typedef struct {
     const char *model, *reference; /* anything that qr_model_open takes; the reference may be a GGUF */
+    const char *tokenizer;         /* for a reference that has none; NULL for the model's */
     const char *text;              /* a file, plain or gzipped */
     size_t context;                /* tokens in a window; 0 for the default */
     size_t windows;                /* the most to score; 0 for all */

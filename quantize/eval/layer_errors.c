@@ -42,33 +42,42 @@ static const qf_model *weights_of(const qr_session *session) {
 }
 
 static size_t state_size(const qq_layer_trace *trace) {
-    return tokens_run(trace) * config_of(trace)->hidden;
+    return qr_stream_floats(config_of(trace), tokens_run(trace));
 }
 
-static float *state_before(const qq_layer_trace *trace, size_t layer) {
-    return trace->states + layer * state_size(trace);
+static float *state_before(const qq_layer_trace *trace, size_t step) {
+    return trace->states + step * state_size(trace);
 }
 
 bool qq_layer_trace_init(qq_layer_trace *trace, const qq_reference *reference, float *const logits[2],
                          qf_error *err) {
     *trace = (qq_layer_trace){.reference = reference, .logits = {logits[0], logits[1]}};
     size_t bytes = state_size(trace) * sizeof(float);
-    trace->states = qf_alloc(config_of(trace)->layers + 1, bytes, err);
+    trace->states = qf_alloc(qf_step_count(config_of(trace)) + 1, bytes, err);
+    trace->input = qf_alloc(1, bytes, err);
     trace->own = qf_alloc(1, bytes, err);
     trace->real = qf_alloc(1, bytes, err);
-    return trace->states && trace->own && trace->real;
+    return trace->states && trace->input && trace->own && trace->real;
 }
 
 void qq_layer_trace_release(qq_layer_trace *trace) {
     free(trace->states);
+    free(trace->input);
     free(trace->own);
     free(trace->real);
     *trace = (qq_layer_trace){0};
 }
 
-static void run_layer(const qq_layer_trace *trace, qr_session *session, size_t layer, const float *input,
-                      float *output) {
-    if (output != input) memcpy(output, input, state_size(trace) * sizeof *output);
+static void enter_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
+                       float *input) {
+    if (input != before) memcpy(input, before, state_size(trace) * sizeof *input);
+    qr_enter_step(session, step, input, tokens_run(trace));
+}
+
+static void run_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
+                     float *output) {
+    size_t layer = qf_layer_of_step(config_of(trace), step);
+    enter_step(trace, session, step, before, output);
     qr_run_layer(session, layer, &weights_of(session)->layers[layer], output, tokens_run(trace), NULL);
 }
 
@@ -77,8 +86,8 @@ void qq_layer_trace_run(qq_layer_trace *trace, size_t window) {
     trace->ids = reference->windows.tokens.ids + window * reference->windows.length;
     qr_run_embedding(reference->session, &weights_of(reference->session)->shared, trace->ids,
                      tokens_run(trace), trace->states);
-    for (size_t i = 0; i < config_of(trace)->layers; i++)
-        run_layer(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
+    for (size_t i = 0; i < qf_step_count(config_of(trace)); i++)
+        run_step(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
 }
 
 qq_layer_errors *qq_layer_errors_new(size_t layers, qf_error *err) {
@@ -90,7 +99,8 @@ qq_layer_errors *qq_layer_errors_new(size_t layers, qf_error *err) {
 /* Measures got - wanted against wanted - base. A NULL base is zeros. */
 static void add_ratio(ratio *sums, const qq_layer_trace *trace, const float *got, const float *wanted,
                       const float *base) {
-    for (size_t i = first_scored(trace) * config_of(trace)->hidden, end = state_size(trace); i < end; i++) {
+    size_t hidden = config_of(trace)->hidden;
+    for (size_t i = first_scored(trace) * hidden; i < tokens_run(trace) * hidden; i++) {
         double error = (double)got[i] - wanted[i], scale = (double)wanted[i] - (base ? base[i] : 0);
         sums->error += error * error;
         sums->scale += scale * scale;
@@ -102,7 +112,7 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
     qr_session *const sessions[] = {trace->reference->session, session};
     for (size_t first = first_scored(trace); first < tokens_run(trace); first += QR_STEP_ROWS) {
         size_t rows = qf_min(QR_STEP_ROWS, tokens_run(trace) - first);
-        const float *hidden = state_before(trace, config->layers) + first * config->hidden;
+        const float *hidden = state_before(trace, qf_step_count(config)) + first * config->hidden;
         for (size_t i = 0; i < QF_COUNT(sessions); i++)
             qr_run_head(sessions[i], &weights_of(sessions[i])->shared, hidden, rows, trace->logits[i], NULL);
         qq_predictions predictions = {trace->logits[0], trace->logits[1], trace->ids + first + 1, rows,
@@ -117,12 +127,14 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
 void qq_layer_errors_add(qq_layer_errors *errors, const qq_layer_trace *trace, qr_session *session) {
     qr_run_embedding(session, &weights_of(session)->shared, trace->ids, tokens_run(trace), trace->real);
     add_ratio(&errors->embedding, trace, trace->real, trace->states, NULL);
-    for (size_t i = 0; i < errors->layer_count; i++) {
-        const float *input = state_before(trace, i), *output = state_before(trace, i + 1);
-        run_layer(trace, session, i, input, trace->own);
-        add_ratio(&errors->layers[i].own, trace, trace->own, output, input);
-        run_layer(trace, session, i, trace->real, trace->real);
-        add_ratio(&errors->layers[i].accumulated, trace, trace->real, output, NULL);
+    for (size_t step = 0; step < qf_step_count(config_of(trace)); step++) {
+        layer_sums *sums = &errors->layers[qf_layer_of_step(config_of(trace), step)];
+        const float *before = state_before(trace, step), *output = state_before(trace, step + 1);
+        enter_step(trace, session, step, before, trace->input);
+        run_step(trace, session, step, before, trace->own);
+        add_ratio(&sums->own, trace, trace->own, output, trace->input);
+        run_step(trace, session, step, trace->real, trace->real);
+        add_ratio(&sums->accumulated, trace, trace->real, output, NULL);
     }
     add_head(errors, trace, session);
 }

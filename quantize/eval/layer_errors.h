@@ -1,6 +1,7 @@
 /* Where a model's error arises. Each layer runs twice: on the reference's input, which shows what it
  * adds to the error, and on what the model's own earlier layers gave. Only scored positions count, so
- * the huge activations at a window's first token don't drown the rest. */
+ * the huge activations at a window's first token don't drown the rest. A layer that runs in several steps has
+ * their sums. */
 #ifndef QUANTIZE_EVAL_LAYER_ERRORS_H
 #define QUANTIZE_EVAL_LAYER_ERRORS_H
 
@@ -9,9 +10,9 @@
 /* The reference's residual stream over one window, and scratch memory. */
 typedef struct {
     const qq_reference *reference;
-    float *states;     /* [layers + 1][tokens][hidden]: before each layer, and after the last */
-    float *own, *real; /* [tokens][hidden] */
-    float *logits[2];  /* borrowed; [QR_STEP_ROWS][vocab] each */
+    float *states;             /* a stream before each step, and after the last */
+    float *input, *own, *real; /* a stream each */
+    float *logits[2];          /* borrowed; [QR_STEP_ROWS][vocab] each */
     const int32_t *ids;
 } qq_layer_trace;
 

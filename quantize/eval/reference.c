@@ -1,5 +1,6 @@
 #include "quantize/eval/reference.h"
 
+#include "formats/steps.h"
 #include "quantize/open.h"
 #include "quantize/source.h"
 
@@ -18,7 +19,7 @@ static json_t *name_reference(const qq_reference *reference) {
     const json_t *manifest = qr_model_store(reference->model)->manifest;
     if (manifest) return json_sprintf("%s (converted)", source_name(manifest));
     qf_error nameless;
-    qq_source *source = qq_source_open(reference->evaluation->reference, &nameless);
+    qq_source *source = qq_source_open(reference->evaluation->reference, NULL, &nameless);
     json_t *name = json_string(source ? source->name : "model");
     qq_source_close(source);
     return name;
@@ -27,7 +28,7 @@ static json_t *name_reference(const qq_reference *reference) {
 static bool load_windows(qr_windows *windows, const qq_reference *reference, const qr_model *model,
                          qf_error *err) {
     const qq_evaluation *evaluation = reference->evaluation;
-    qr_tokenizer *tokenizer = qq_open_tokenizer(qr_model_store(model), err);
+    qr_tokenizer *tokenizer = qr_tokenizer_of_store(qr_model_store(model), err);
     if (!tokenizer) return false;
     bool ok = qr_windows_load(windows, evaluation->text, tokenizer, qr_session_context(reference->session),
                               evaluation->windows, err);
@@ -35,8 +36,21 @@ static bool load_windows(qr_windows *windows, const qq_reference *reference, con
     return ok;
 }
 
+/* A reference without a tokenizer takes the one that it was given for its conversion. */
+static qr_model *open_model(const qq_evaluation *e, qf_error *err) {
+    qf_store store;
+    if (!qq_open_store(&store, e->reference, err)) return NULL;
+    const char *lent = e->tokenizer                                          ? e->tokenizer
+                       : e->model && qf_has_file(e->model, "tokenizer.json") ? e->model
+                                                                             : NULL;
+    if (qf_store_has_companion(&store, "tokenizer.json") || qf_store_adopt_tokenizer(&store, lent, err))
+        return qr_model_of_store(&store, err);
+    qf_store_close(&store);
+    return NULL;
+}
+
 bool qq_reference_open(qq_reference *reference, const qq_evaluation *evaluation, qf_error *err) {
-    *reference = (qq_reference){.evaluation = evaluation, .model = qq_open_model(evaluation->reference, err)};
+    *reference = (qq_reference){.evaluation = evaluation, .model = open_model(evaluation, err)};
     if (!reference->model) return qf_fail_in(err, "the reference");
     qr_options exact = {
         .threads = evaluation->options.threads,
@@ -72,6 +86,7 @@ static bool check_shape(const qf_config *model, const qf_config *reference, qf_e
         {"MLP size", model->inner, reference->inner},
         {"number of heads", model->heads, reference->heads},
         {"number of key heads", model->kv_heads, reference->kv_heads},
+        {"number of steps", qf_step_count(model), qf_step_count(reference)},
         {"head size", model->head_dim, reference->head_dim},
     };
     for (size_t i = 0; i < QF_COUNT(sizes); i++)

@@ -29,13 +29,15 @@ static qf_tensor stored_as(const qf_plain_slot *slot, const qf_tensor *source) {
 /* Planning */
 
 static const char *misplaced_role(qf_role role) {
-    if (qf_find_architecture("qwen2", NULL)->modules[role]) return NULL;
+    if (qf_find_architecture("qwen2", NULL)->modules[qf_kind_of(role)]) return NULL;
     switch (role) {
     case QF_ROLE_POSITIONS: return "learned positions";
     case QF_ROLE_QKV: return "a fused q, k and v matrix";
     case QF_ROLE_Q_NORM:
     case QF_ROLE_K_NORM: return "q/k norms";
-    default: return "sub-norms";
+    case QF_ROLE_OUT_NORM:
+    case QF_ROLE_DOWN_NORM: return "sub-norms";
+    default: return "blocks other than attention and an MLP";
     }
 }
 

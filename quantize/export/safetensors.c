@@ -20,6 +20,7 @@ static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
     if (source->model.config.bitnet.form != QF_NOT_BITNET)
         return qf_fail(err, "a BitNet model also rounds its activations, so its decoded weights would run "
                             "differently in transformers; use the checkpoint that it was converted from");
+    if (source->model.config.torus.rings) return qf_fail(err, "transformers has no TopoGPT2 to load it into");
     size_t count;
     qq_slot *slots = qq_list_slots(&source->model, &count, err);
     if (!slots) return false;
@@ -30,14 +31,14 @@ static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
 
 typedef struct {
     const qq_export_job *job;
-    const qf_architecture *family;
+    const qf_config *config;
     qq_slot *slots;
     size_t count;
     qf_writer file;
 } checkpoint_writer;
 
 static bool is_transposed(const checkpoint_writer *w, const qq_slot *slot) {
-    return w->family->transposed && qf_is_layer_role(slot->role) && slot->rank == 2;
+    return w->config->architecture->transposed && qf_is_layer_role(slot->role) && slot->rank == 2;
 }
 
 static json_t *describe_tensors(const checkpoint_writer *w) {
@@ -46,11 +47,12 @@ static json_t *describe_tensors(const checkpoint_writer *w) {
     for (const qq_slot *slot = w->slots; slot < w->slots + w->count; slot++) {
         json_int_t rows = (json_int_t)slot->tensor.rows, cols = (json_int_t)slot->tensor.cols, start = end;
         json_t *shape = slot->rank == 1          ? json_pack("[I]", cols)
+                        : slot->rank == 3        ? json_pack("[IiI]", rows, 1, cols)
                         : is_transposed(w, slot) ? json_pack("[II]", cols, rows)
                                                  : json_pack("[II]", rows, cols);
         end += (json_int_t)bytes_of(slot);
         qf_tensor_name name =
-            qf_name_tensor(w->family, slot->role, slot->layer, slot->is_bias ? "bias" : "weight");
+            qf_name_tensor(w->config, slot->role, slot->layer, slot->is_bias ? "bias" : "weight");
         header = qq_json_set(
             header, name.text,
             json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape, "data_offsets", start, end));
@@ -128,7 +130,7 @@ static bool write_companions(const qq_export_job *job, qf_error *err) {
 }
 
 static bool write_directory(const qq_export_job *job, qf_error *err) {
-    checkpoint_writer w = {.job = job, .family = job->source->model.config.architecture};
+    checkpoint_writer w = {.job = job, .config = &job->source->model.config};
     w.slots = qq_list_slots(&job->source->model, &w.count, err);
     bool ok = w.slots && write_companions(job, err) && write_tensors(&w, err);
     qf_writer_close(&w.file);

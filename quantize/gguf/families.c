@@ -12,7 +12,7 @@ static const qq_gguf_family families[] = {
     {"gpt2", "GPT2LMHeadModel", QF_GELU_TANH, .has_biases = true},
 };
 
-static const char *const modules[QF_ROLE_COUNT] = {
+static const char *const modules[QF_KIND_COUNT] = {
     [QF_ROLE_EMBEDDING] = "token_embd",
     [QF_ROLE_POSITIONS] = "position_embd",
     [QF_ROLE_FINAL_NORM] = "output_norm",
@@ -52,7 +52,7 @@ void qq_gguf_name(char *name, size_t size, qq_gguf_place place) {
 bool qq_gguf_read_name(qq_gguf_place *place, const char *name) {
     place->layer = strtoul(name + strcspn(name, "0123456789"), NULL, 10);
     place->is_bias = strstr(name, ".bias");
-    for (place->role = 0; place->role < QF_ROLE_COUNT; place->role++) {
+    for (place->role = 0; place->role < QF_KIND_COUNT; place->role++) {
         char expected[64];
         if (!modules[place->role]) continue;
         qq_gguf_name(expected, sizeof expected, *place);

@@ -73,22 +73,21 @@ static bool read_parts(qf_store *store, const char *given, json_t **metadata, qf
 
 typedef struct {
     const qq_gguf_family *family;
-    const qf_architecture *architecture;
-    size_t head_dim;
+    qf_config config; /* only its architecture and head size */
 } naming;
 
 /* Rows that are not whole heads are left as they are, and refused when the model is bound. */
 static bool translate_tensor(qf_entry *entry, qq_gguf_view *view, const naming *n, qf_error *err) {
     qq_gguf_place place;
-    if (!qq_gguf_read_name(&place, entry->name) || !n->architecture->modules[place.role])
+    if (!qq_gguf_read_name(&place, entry->name) || !n->config.architecture->modules[place.role])
         return qf_fail(err, "tensor %s has no place in a %s model, and ignoring it could change the results",
                        entry->name, n->family->name);
-    size_t head = qq_gguf_paired_head(n->family, place.role, n->head_dim);
+    size_t head = qq_gguf_paired_head(n->family, place.role, n->config.head_dim);
     qq_view_gguf_tensor(&entry->tensor, view, qq_gguf_type_of(entry),
                         head && entry->shape[0] % head == 0 && head % 2 == 0 ? head : 0);
     free(entry->name);
-    entry->name = strdup(
-        qf_name_tensor(n->architecture, place.role, place.layer, place.is_bias ? "bias" : "weight").text);
+    entry->name =
+        strdup(qf_name_tensor(&n->config, place.role, place.layer, place.is_bias ? "bias" : "weight").text);
     return entry->name || qf_fail(err, "out of memory");
 }
 
@@ -103,7 +102,8 @@ static void drop_divisors(qf_store *store) {
 }
 
 static bool translate_tensors(qf_store *store, const qq_gguf_family *family, qf_error *err) {
-    naming n = {family, qf_find_architecture(family->name, NULL), number_at(store->config, "head_dim")};
+    naming n = {family,
+                {qf_find_architecture(family->name, NULL), .head_dim = number_at(store->config, "head_dim")}};
     if (family->has_divisors) drop_divisors(store);
     qq_gguf_view *views = store->views = qf_alloc(store->entry_count, sizeof *views, err);
     for (size_t i = 0; views && i < store->entry_count; i++)

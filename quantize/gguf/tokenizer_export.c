@@ -1,10 +1,9 @@
 #include "quantize/gguf/tokenizer.h"
 
-#include "formats/text.h"
 #include "quantize/gguf/merges.h"
 #include "quantize/json_build.h"
+#include "runner/chat/source.h"
 #include "runner/generation_config.h"
-#include "runner/text/component.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -13,7 +12,7 @@
 #define KEY(name) "tokenizer.ggml." name
 
 typedef struct {
-    const char *directory;
+    const qf_store *store;
     size_t vocab;
     qr_tokenizer *tokenizer; /* that it opens shows the description to be sound */
     json_t *description, *model, *settings;
@@ -214,7 +213,7 @@ static void set_stops(exporter *x, const qr_generation_config *config, int32_t e
 static bool set_roles(exporter *x) {
     qr_generation_config config;
     int32_t before = -1, after = -1, bos = named_token(x, "bos_token");
-    if (!qr_generation_config_load(&config, x->directory, x->tokenizer, x->err) ||
+    if (!qr_generation_config_load(&config, x->store, x->tokenizer, x->err) ||
         !find_wrappers(x, &before, &after))
         return false;
     set(x, KEY("add_bos_token"), json_boolean(before >= 0));
@@ -225,42 +224,23 @@ static bool set_roles(exporter *x) {
     return true;
 }
 
-/* As in transformers, a file of its own comes first, and of several the one called "default". */
 static bool set_chat_template(exporter *x) {
-    static const char key[] = "tokenizer.chat_template", name[] = "chat_template.jinja";
-    json_t *stated = json_object_get(x->settings, "chat_template"), *named;
-    size_t i;
-    if (json_is_string(stated)) set(x, key, json_incref(stated));
-    json_array_foreach (stated, i, named) {
-        json_t *text = json_object_get(named, "template");
-        if (qf_json_is(json_object_get(named, "name"), "default") && json_is_string(text))
-            set(x, key, json_incref(text));
-    }
-    if (!qf_has_file(x->directory, name)) return true;
-    qf_path path;
-    qf_text text;
-    if (!qf_path_join(&path, x->directory, name, x->err) ||
-        !qf_read_text(&text, path.text, QR_MAX_SETTINGS_BYTES, x->err))
-        return false;
-    set(x, key, json_string(text.data));
-    free(text.data);
+    json_t *text;
+    if (!qr_find_chat_template(x->store, x->settings, &text, x->err)) return false;
+    if (text) set(x, "tokenizer.chat_template", text);
     return true;
 }
 
 static bool load(exporter *x) {
-    static const char settings[] = "tokenizer_config.json";
-    x->tokenizer = qr_tokenizer_open(x->directory, x->err);
-    if (!x->tokenizer) return false;
-    x->description =
-        qf_json_load(x->directory, "tokenizer.json", QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, x->err);
+    x->tokenizer = qr_tokenizer_of_store(x->store, x->err);
+    bool ok = x->tokenizer && qf_store_load_companion(x->store, "tokenizer.json", &x->description, x->err) &&
+              qf_store_load_companion(x->store, "tokenizer_config.json", &x->settings, x->err);
     x->model = json_object_get(x->description, "model");
-    if (!x->description || !qf_has_file(x->directory, settings)) return x->description != NULL;
-    x->settings = qf_json_load(x->directory, settings, QR_MAX_SETTINGS_BYTES, QF_JSON_FOREIGN, x->err);
-    return x->settings != NULL;
+    return ok;
 }
 
 static bool describe(exporter *x) {
-    if (!qf_has_file(x->directory, "tokenizer.json")) {
+    if (!qf_store_has_companion(x->store, "tokenizer.json")) {
         set(x, KEY("model"), json_string("none"));
         warn(x, "the model has no tokenizer.json, so the GGUF has no tokenizer");
         return true;
@@ -275,7 +255,7 @@ static bool describe(exporter *x) {
 }
 
 json_t *qq_tokenizer_to_gguf(const qf_store *store, size_t vocab, json_t *warnings, qf_error *err) {
-    exporter x = {store->directory.text, vocab, .keys = json_object(), warnings, err};
+    exporter x = {store, vocab, .keys = json_object(), warnings, err};
     bool ok = describe(&x) && (x.keys || qf_fail(err, "out of memory"));
     qr_tokenizer_close(x.tokenizer);
     json_decref(x.description);

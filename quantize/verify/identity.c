@@ -77,6 +77,11 @@ static bool has_companion(const qq_source *source, const char *name) {
     return false;
 }
 
+/* A source without a tokenizer may have been given one. */
+static bool was_adopted(const qq_source *source, const char *name) {
+    return qf_is_adoptable(name) && !has_companion(source, "tokenizer.json");
+}
+
 static void compare_companions(qq_audit *audit, const qq_source *source) {
     json_t *listed = qf_json_get(audit->manifest, "files"), *record;
     for (size_t i = 0; i < source->companions.count; i++) {
@@ -92,7 +97,7 @@ static void compare_companions(qq_audit *audit, const qq_source *source) {
     }
     const char *name;
     json_object_foreach (listed, name, record) {
-        if (!is_made(name) && !has_companion(source, name))
+        if (!is_made(name) && !has_companion(source, name) && !was_adopted(source, name))
             differs(audit, source, NULL, name, "is missing from it");
     }
 }

@@ -39,7 +39,7 @@ static void check_binding(qq_audit *audit) {
 static json_t *check_source(qq_audit *audit, const qq_verification *verification, bool measurable) {
     qf_error err;
     json_t *measured = NULL;
-    qq_source *source = qq_source_open(verification->source, &err);
+    qq_source *source = qq_source_open(verification->source, NULL, &err);
     if (!source)
         qq_audit_give_up(audit, &err);
     else if (qq_check_identity(audit, source) && measurable)

@@ -216,3 +216,10 @@ cli_run_table cli_run_options(qr_options *options) {
          "f32, with --kv f32, is the exact path (default: int8)", .parse = parse_activations},
     }};
 }
+
+cli_option cli_tokenizer_option(const char **path) {
+    return (cli_option){
+        "tokenizer", 0,
+        CLI_TEXT,    path,
+        "PATH",      .help = "take the tokenizer from this directory, tokenizer.json or cached org/name"};
+}

@@ -69,6 +69,8 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
 /* Prints the problem and how to get help, and returns CLI_USAGE. `command` may be NULL. */
 int cli_usage_error(const cli_command *command, const char *format, ...) QF_PRINTF(2, 3);
 
+cli_option cli_tokenizer_option(const char **path);
+
 /* The table for --isa, --kv and --activations, which sets `options`. */
 typedef struct {
     cli_option rows[4];

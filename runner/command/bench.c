@@ -28,6 +28,7 @@ static bool choose_context(bench_job *job, size_t *context, qf_error *err) {
     if (job->prompt_tokens == SIZE_MAX) job->prompt_tokens = qf_min(DEFAULT_PROMPT_TOKENS, room);
     if (job->new_tokens == SIZE_MAX) job->new_tokens = qf_min(DEFAULT_NEW_TOKENS, room);
     *context = job->depth + qf_max(1, qf_max(job->prompt_tokens, job->new_tokens));
+    limit = qr_model_config(job->engine.model)->longest;
     return *context <= limit ||
            qf_fail(err, "this run needs %zu positions, but the model's context holds only %zu", *context,
                    limit);
@@ -84,20 +85,10 @@ static bool time_decoding(bench_job *job, qf_error *err) {
     return true;
 }
 
-/* What a token at the depth reads of earlier positions. A sliding window sees only the last few. */
-static size_t cache_bytes_read(const bench_job *job) {
-    const qf_config *config = qr_model_config(job->engine.model);
-    size_t per_token = qr_session_cache_bytes_per_token(job->engine.session), bytes = 0;
-    for (size_t i = 0; i < config->layers; i++) {
-        size_t window = config->layer[i].window;
-        bytes += (window ? qf_min(job->depth, window - 1) : job->depth) * (per_token / config->layers);
-    }
-    return bytes;
-}
-
 static int print_result(const bench_job *job) {
     const engine *e = &job->engine;
-    size_t bytes = qr_session_weight_bytes_per_token(e->session) + cache_bytes_read(job);
+    size_t bytes =
+        qr_session_weight_bytes_per_token(e->session) + qr_session_cache_bytes_read(e->session, job->depth);
     double prefill = token_rate(job->prompt_tokens, job->prefill_seconds);
     double decode = token_rate(job->new_tokens, job->decode_seconds);
     double decode_gb = decode * (double)bytes / 1e9, read_gb = job->read_rate / 1e9;

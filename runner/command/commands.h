@@ -12,15 +12,16 @@ extern const cli_command generate_command, tokenize_command, logits_command, per
 /* A model and what runs it. Start from zeros and the options; each member is NULL until opened. */
 typedef struct {
     qr_options options;
+    const char *tokenizer_path;
     bool verify, damaged; /* whether checksums are to be checked, and whether that check failed */
     qr_model *model;
     qr_tokenizer *tokenizer;
     qr_session *session;
 } engine;
 
-/* The table for --verify and the run options. */
+/* The table for --verify, --tokenizer, the cycles and the run options. */
 typedef struct {
-    cli_option rows[1 + sizeof(cli_run_table) / sizeof(cli_option)];
+    cli_option rows[4 + sizeof(cli_run_table) / sizeof(cli_option)];
 } engine_table;
 
 engine_table engine_options(engine *e);
@@ -41,7 +42,6 @@ bool engine_open_tokenizer(engine *e, qf_error *err);
 bool engine_start_session(engine *e, size_t context, qf_error *err);
 void engine_close(engine *e);
 
-const char *engine_directory(const engine *e);
 size_t engine_threads(const engine *e);
 
 /* JSON has no NaN or infinity, so those become null. */

@@ -17,9 +17,16 @@ cli_option engine_two_stage_option(engine *e) {
 }
 
 engine_table engine_options(engine *e) {
-    engine_table table = {{engine_verify_option(e)}};
+    engine_table table = {{
+        engine_verify_option(e),
+        cli_tokenizer_option(&e->tokenizer_path),
+        {"h-cycles", 0, CLI_SIZE, &e->options.cycles.high, "N",
+         "HRM-Text's high cycles (default: the model's)", .min = 1, .max = QF_MAX_CYCLES},
+        {"l-cycles", 0, CLI_SIZE, &e->options.cycles.low, "N", "its low cycles in each of those", .min = 1,
+         .max = QF_MAX_CYCLES},
+    }};
     cli_run_table running = cli_run_options(&e->options);
-    memcpy(table.rows + 1, running.rows, sizeof running.rows);
+    memcpy(table.rows + QF_COUNT(table.rows) - QF_COUNT(running.rows), running.rows, sizeof running.rows);
     return table;
 }
 
@@ -66,12 +73,17 @@ int engine_fail(const engine *e, const qf_error *err) {
 bool engine_open(engine *e, const cli_common *common, qf_error *err) {
     e->options.threads = common->threads;
     if (!engine_verify(e, common, err)) return false;
-    e->model = qr_model_open(common->operands.items[0], err);
+    qf_store store;
+    if (qf_store_open(&store, common->operands.items[0], err) &&
+        qf_store_adopt_tokenizer(&store, e->tokenizer_path, err))
+        e->model = qr_model_of_store(&store, err);
+    else
+        qf_store_close(&store);
     return e->model != NULL;
 }
 
 bool engine_open_tokenizer(engine *e, qf_error *err) {
-    e->tokenizer = qr_tokenizer_open(engine_directory(e), err);
+    e->tokenizer = qr_tokenizer_of_store(qr_model_store(e->model), err);
     return e->tokenizer != NULL;
 }
 
@@ -86,10 +98,6 @@ void engine_close(engine *e) {
     if (e->tokenizer) qr_tokenizer_close(e->tokenizer);
     if (e->model) qr_model_close(e->model);
     *e = (engine){0};
-}
-
-const char *engine_directory(const engine *e) {
-    return qr_model_store(e->model)->directory.text;
 }
 
 size_t engine_threads(const engine *e) {

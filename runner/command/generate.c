@@ -33,17 +33,18 @@ static bool write_text(void *context, const char *text, size_t size) {
 static size_t choose_context(const generate_job *job) {
     if (job->max_seq_len) return job->max_seq_len;
     size_t needed = qf_max(job->sequence.count + job->config.max_new_tokens, 1);
-    return qf_min(needed, qr_model_config(job->engine.model)->context);
+    const qf_config *config = qr_model_config(job->engine.model);
+    return qf_min(needed, job->sequence.count < config->context ? config->context : config->longest);
 }
 
 static bool generate(generate_job *job, const cli_common *common, qf_error *err) {
     engine *e = &job->engine;
     if (!engine_open(e, common, err) || !engine_open_tokenizer(e, err) ||
-        !qr_generation_config_load(&job->config, engine_directory(e), e->tokenizer, err))
+        !qr_generation_config_load(&job->config, qr_model_store(e->model), e->tokenizer, err))
         return false;
     if (*job->config.ignored) cli_warn("generation_config.json: not applied: %s", job->config.ignored);
     generation_apply(&job->flags, &job->config);
-    if (!prompt_encode(&job->prompt, e->tokenizer, job->config.bos, &job->sequence, err) ||
+    if (!prompt_encode(&job->prompt, e->tokenizer, &job->config, &job->sequence, err) ||
         !engine_start_session(e, choose_context(job), err))
         return false;
 

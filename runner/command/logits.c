@@ -32,8 +32,8 @@ static bool compute(logits_job *job, const cli_common *common, qf_error *err) {
     size_t count = job->tokens.count;
     if (!engine_open(e, common, err)) return false;
     const qf_config *config = qr_model_config(e->model);
-    if (count > config->context)
-        return qf_fail(err, "%zu ids, but the model's context holds only %zu", count, config->context);
+    if (count > config->longest)
+        return qf_fail(err, "%zu ids, but the model's context holds only %zu", count, config->longest);
     if (!engine_start_session(e, count, err)) return false;
     job->logits = qf_alloc(count, config->vocab * sizeof *job->logits, err);
     if (!job->logits) return false;
@@ -74,7 +74,7 @@ static int run(const cli_command *command, int argc, char **argv) {
     const cli_option own[] = {
         {"ids", 0, CLI_CUSTOM, &job.tokens, "1,2,3", "the token ids to feed", .parse = parse_ids},
         {"prefill", 0, CLI_SIZE, &job.prefill, "N",
-         "feed the first N as a batch, the rest singly (default: all)", .max = INT32_MAX},
+         "feed the first N as the prompt, the rest singly (default: all)", .max = INT32_MAX},
         {0},
     };
     cli_common common = cli_parse(command, CLI_TABLES(own, running.rows), argc, argv);

@@ -2,9 +2,11 @@
 
 #include "formats/text.h"
 #include "runner/cli/terminal.h"
+#include "runner/conditions.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 prompt_table prompt_options(prompt_source *source) {
@@ -12,6 +14,8 @@ prompt_table prompt_options(prompt_source *source) {
         {"prompt", 'p', CLI_TEXT, &source->text, "TEXT", .help = "the prompt (default: standard input)"},
         {"prompt-file", 0, CLI_TEXT, &source->file, "FILE",
          .help = "read the prompt from a UTF-8 file of up to 8 MB"},
+        {"condition", 0, CLI_TEXT, &source->conditions, "LIST",
+         .help = "for HRM-Text: direct (default), cot, noisy or synth, or none for no frame"},
     }};
 }
 
@@ -21,25 +25,32 @@ int prompt_check_usage(const cli_command *command, const prompt_source *source) 
     return CLI_DONE;
 }
 
-static bool encode_source(const prompt_source *source, const qr_tokenizer *tokenizer, qr_tokens *tokens,
-                          qf_error *err) {
-    const unsigned flags = QR_ADD_SPECIAL | QR_MATCH_SPECIAL;
+static bool read_prompt(const prompt_source *source, qf_text *text, qf_error *err) {
     if (source->text) {
-        size_t size = strlen(source->text);
-        if (!qf_check_utf8(source->text, size, err)) return qf_fail_in(err, "--prompt");
-        return qr_encode(tokenizer, source->text, size, flags, tokens, err);
+        *text = (qf_text){strdup(source->text), strlen(source->text)};
+        if (!text->data) return qf_fail(err, "out of memory");
+        return qf_check_utf8(text->data, text->size, err) || qf_fail_in(err, "--prompt");
     }
     const char *path = source->file && strcmp(source->file, "-") != 0 ? source->file : NULL;
     if (!path && isatty(STDIN_FILENO)) cli_note("Type the prompt, and end it with Ctrl-D.");
-    qf_text text;
-    if (!qf_read_text(&text, path, MAX_PROMPT_BYTES, err)) return false;
-    bool ok = qr_encode(tokenizer, text.data, text.size, flags, tokens, err);
-    free(text.data);
-    return ok;
+    return qf_read_text(text, path, MAX_PROMPT_BYTES, err);
 }
 
-bool prompt_encode(const prompt_source *source, const qr_tokenizer *tokenizer, int32_t bos, qr_tokens *tokens,
-                   qf_error *err) {
-    if (!encode_source(source, tokenizer, tokens, err)) return false;
-    return tokens->count > 0 || bos < 0 || qr_tokens_push(tokens, bos, err);
+static bool encode_text(const prompt_source *source, const qr_tokenizer *tokenizer,
+                        const qr_generation_config *config, qf_text text, qr_tokens *tokens, qf_error *err) {
+    bool wants_none = source->conditions && strcasecmp(source->conditions, "none") == 0;
+    if (config->is_conditioned && !wants_none)
+        return qr_encode_conditioned(tokenizer, source->conditions, text.data, text.size, tokens, err);
+    if (source->conditions && !wants_none)
+        return qf_fail(err, "--condition is for HRM-Text models whose tokenizer has the condition tokens");
+    return qr_encode(tokenizer, text.data, text.size, QR_ADD_SPECIAL | QR_MATCH_SPECIAL, tokens, err) &&
+           (tokens->count > 0 || config->bos < 0 || qr_tokens_push(tokens, config->bos, err));
+}
+
+bool prompt_encode(const prompt_source *source, const qr_tokenizer *tokenizer,
+                   const qr_generation_config *config, qr_tokens *tokens, qf_error *err) {
+    qf_text text = {0};
+    bool ok = read_prompt(source, &text, err) && encode_text(source, tokenizer, config, text, tokens, err);
+    free(text.data);
+    return ok;
 }

@@ -3,16 +3,16 @@
 #define RUNNER_COMMAND_PROMPT_H
 
 #include "runner/cli/options.h"
-#include "runner/text/tokenizer.h"
+#include "runner/generation_config.h"
 
 enum { MAX_PROMPT_BYTES = 8000000 };
 
 typedef struct {
-    const char *text, *file;
+    const char *text, *file, *conditions;
 } prompt_source;
 
 typedef struct {
-    cli_option rows[3];
+    cli_option rows[4];
 } prompt_table;
 
 prompt_table prompt_options(prompt_source *source);
@@ -20,8 +20,8 @@ prompt_table prompt_options(prompt_source *source);
 /* CLI_DONE, or CLI_USAGE after a message. */
 int prompt_check_usage(const cli_command *command, const prompt_source *source);
 
-/* Reads the prompt and appends its ids. One that gives no id becomes `bos`, unless that is -1. */
-bool prompt_encode(const prompt_source *source, const qr_tokenizer *tokenizer, int32_t bos, qr_tokens *tokens,
-                   qf_error *err);
+/* Reads the prompt and appends its ids. One that gives no id becomes BOS, if there is one. */
+bool prompt_encode(const prompt_source *source, const qr_tokenizer *tokenizer,
+                   const qr_generation_config *config, qr_tokens *tokens, qf_error *err);
 
 #endif

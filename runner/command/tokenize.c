@@ -6,24 +6,23 @@
 #include <stdlib.h>
 
 /* A directory needs no weights; any other name is resolved as a model's is. */
-static bool find_directory(qf_path *directory, const char *name, qf_error *err) {
-    if (qf_has_file(name, "tokenizer.json")) return qf_path_format(directory, err, "%s", name);
-    qf_store store;
-    if (!qf_store_open(&store, name, err)) return false;
-    *directory = store.directory;
-    qf_store_close(&store);
-    return true;
+static bool find_files(qf_store *store, const char *name, qf_error *err) {
+    return qf_has_file(name, "tokenizer.json") ? qf_path_format(&store->directory, err, "%s", name)
+                                               : qf_store_open(store, name, err);
 }
 
-static bool tokenize(const char *name, const prompt_source *prompt, qr_tokens *tokens, qf_error *err) {
-    qf_path directory;
-    if (!find_directory(&directory, name, err)) return false;
-    qr_tokenizer *tokenizer = qr_tokenizer_open(directory.text, err);
-    if (!tokenizer) return false;
+static bool tokenize(const char *name, const engine *e, const prompt_source *prompt, qr_tokens *tokens,
+                     qf_error *err) {
+    qf_store store = {0};
     qr_generation_config config;
-    bool ok = qr_generation_config_load(&config, directory.text, tokenizer, err) &&
-              prompt_encode(prompt, tokenizer, config.bos, tokens, err);
+    qr_tokenizer *tokenizer =
+        find_files(&store, name, err) && qf_store_adopt_tokenizer(&store, e->tokenizer_path, err)
+            ? qr_tokenizer_of_store(&store, err)
+            : NULL;
+    bool ok = tokenizer && qr_generation_config_load(&config, &store, tokenizer, err) &&
+              prompt_encode(prompt, tokenizer, &config, tokens, err);
     qr_tokenizer_close(tokenizer);
+    qf_store_close(&store);
     return ok;
 }
 
@@ -38,14 +37,15 @@ static int run(const cli_command *command, int argc, char **argv) {
     prompt_source source = {0};
     prompt_table prompt = prompt_options(&source);
     engine checker = {0};
-    const cli_option own[] = {engine_verify_option(&checker), {0}};
+    const cli_option own[] = {
+        engine_verify_option(&checker), cli_tokenizer_option(&checker.tokenizer_path), {0}};
     cli_common common = cli_parse(command, CLI_TABLES(prompt.rows, own), argc, argv);
     if (prompt_check_usage(command, &source)) return CLI_USAGE;
     qr_tokens tokens = {0};
     qf_error err;
     if (!engine_verify(&checker, &common, &err)) return engine_fail(&checker, &err);
-    int status =
-        tokenize(common.operands.items[0], &source, &tokens, &err) ? print_ids(&tokens) : cli_fail(&err);
+    int status = tokenize(common.operands.items[0], &checker, &source, &tokens, &err) ? print_ids(&tokens)
+                                                                                      : cli_fail(&err);
     free(tokens.ids);
     return status;
 }

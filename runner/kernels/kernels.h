@@ -81,6 +81,13 @@ typedef struct {
     float mix[]; /* [QR_ATTENTION_ROWS][width] */
 } qr_attended;
 
+/* One token through one head of a gated DeltaNet, whose state S is [key_dim][value_dim]. */
+typedef struct {
+    size_t key_dim, value_dim;
+    const float *query, *key, *value;
+    float decay, rate;
+} qr_delta;
+
 struct qr_kernels {
     /* `exact` leaves the activations as floats; float weights always do. */
     qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, bool exact);
@@ -102,6 +109,12 @@ struct qr_kernels {
     float (*exponentiate)(float *x, float peak, size_t count);
 
     void (*attend)(const qr_attention *attention, qr_attended *result);
+
+    /* y += x * factors */
+    void (*add_products)(float *y, const float *x, const float *factors, size_t count);
+
+    /* S *= decay; S += rate * key (value - S' key)'; out = S' query */
+    void (*update_delta)(float *state, const qr_delta *token, float *out);
 };
 
 extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni,

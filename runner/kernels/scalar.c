@@ -99,6 +99,7 @@ static double activation(double x, qf_activation f) {
     case QF_SILU: return x / (1 + exp(-x));
     case QF_GELU_TANH: return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
     case QF_GELU_ERF: return x * (1 + erf(x / M_SQRT2)) / 2;
+    case QF_SIGMOID: return 1 / (1 + exp(-x));
     default: return x < 0 ? 0 : x * x;
     }
 }
@@ -153,6 +154,25 @@ static void attend(const qr_attention *a, qr_attended *result) {
     }
 }
 
+static void add_products(float *y, const float *x, const float *factors, size_t count) {
+    for (size_t i = 0; i < count; i++) y[i] += x[i] * factors[i];
+}
+
+static void update_delta(float *state, const qr_delta *d, float *out) {
+    for (size_t col = 0; col < d->value_dim; col++) {
+        double recalled = 0, read = 0;
+        for (size_t row = 0; row < d->key_dim; row++)
+            recalled += (double)d->key[row] * d->decay * state[row * d->value_dim + col];
+        for (size_t row = 0; row < d->key_dim; row++) {
+            float *cell = &state[row * d->value_dim + col];
+            *cell = (float)((double)*cell * d->decay +
+                            (double)d->rate * d->key[row] * (d->value[col] - recalled));
+            read += (double)*cell * d->query[row];
+        }
+        out[col] = (float)read;
+    }
+}
+
 uint32_t qr_read_memory_scalar(const void *data, size_t size, bool prefetches) {
     (void)prefetches;
     uint32_t sum = 0;
@@ -164,5 +184,5 @@ uint32_t qr_read_memory_scalar(const void *data, size_t size, bool prefetches) {
     return sum;
 }
 
-const qr_kernels qr_kernels_scalar = {choose_matmul, normalize,    activate, rotate,
-                                      add_scaled,    exponentiate, attend};
+const qr_kernels qr_kernels_scalar = {choose_matmul, normalize, activate,     rotate,      add_scaled,
+                                      exponentiate,  attend,    add_products, update_delta};

@@ -1,5 +1,6 @@
 #include "runner/model/attention.h"
 
+#include "formats/gains.h"
 #include "pack/transform.h"
 
 #include <float.h>
@@ -9,6 +10,8 @@
 /* With few queries, a long context is split between tasks. The splits depend on its length alone, so
  * results don't depend on the number of threads. */
 enum { LEAST_SPLIT = 256 };
+
+#define LEAST_TEMPERATURE 1e-6F
 
 /* The queries of one KV head are numbered token by token, and go in bundles of QR_ATTENTION_ROWS. */
 typedef struct {
@@ -20,6 +23,7 @@ typedef struct {
     size_t bundles;    /* likewise */
     size_t earliest;   /* the first position that any query sees, rounded down to a page */
     size_t splits, split_length;
+    float score_scale;
 } job;
 
 static qr_kv_head cache_head(const qr_session *s, size_t index) {
@@ -32,16 +36,29 @@ static qr_kv_head cache_of(const job *j, size_t kv_head) {
 
 void qr_clear_cache(qr_session *session, size_t first, size_t end) {
     static const float zeros[QF_MAX_HEAD_DIM];
-    for (size_t index = 0; index < session->config->layers * session->config->kv_heads; index++) {
+    for (size_t index = 0; index < qf_cache_slots(session->config) * session->config->kv_heads; index++) {
         qr_kv_head cache = cache_head(session, index);
         for (size_t position = first; position < end; position++)
             qr_kv_store(&cache, QR_VALUES, position, zeros);
     }
 }
 
-/* Heads are numbered through the queries, then the keys, then the values. */
-static float *head_of(const qr_session *s, size_t token, size_t head) {
-    return s->qkv + token * qr_qkv_width(s->config) + head * s->config->head_dim;
+static float *head_of(const qr_session *s, size_t token, size_t index) {
+    return s->qkv + token * qr_qkv_width(s->config) + index * s->config->head_dim;
+}
+
+/* The values' heads follow the keys'. */
+static float *key_of(const qr_session *s, size_t token, size_t head) {
+    return head_of(s, token, (s->config->gates ? 2 : 1) * s->config->heads + head);
+}
+
+static float *query_of(const qr_session *s, size_t token, size_t head) {
+    const qf_config *c = s->config;
+    return head_of(s, token, c->gates == QF_GATES_FIRST ? c->heads + head : c->gates ? 2 * head : head);
+}
+
+static float *gate_of(const qr_session *s, size_t token, size_t head) {
+    return head_of(s, token, s->config->gates == QF_GATES_FIRST ? head : 2 * head + 1);
 }
 
 /* The per-head norm, if the model has one, and RoPE. */
@@ -51,8 +68,9 @@ static void position_head(const job *j, float *head, size_t token, qf_role norm)
     if (j->pass->modules->role[norm].weight)
         s->kernels->normalize(head, head, s->vectors[norm == QF_ROLE_K_NORM], dim, s->config->norm_epsilon,
                               false);
-    if (j->pass->traits->rope)
-        s->kernels->rotate(head, s->turns + token * dim, s->turns + token * dim + dim / 2, dim / 2);
+    size_t pairs = s->config->rope.width / 2;
+    const float *turns = s->turns + token * 2 * pairs;
+    if (j->pass->traits->rope) s->kernels->rotate(head, turns, turns + pairs, pairs);
 }
 
 /* An integer cache holds rotated vectors, in which no channel is an outlier. Queries turn with the keys,
@@ -73,11 +91,11 @@ static void cache_page(void *context, size_t task, size_t worker) {
         qr_kv_head cache = cache_of(j, head);
         for (size_t position = qf_max(start, s->length); position < end; position++) {
             size_t token = position - s->length;
-            float *key = head_of(s, token, c->heads + head);
+            float *key = key_of(s, token, head);
             position_head(j, key, token, QF_ROLE_K_NORM);
             turn_for_cache(s, key);
             qr_kv_store(&cache, QR_KEYS, position, key);
-            float *value = head_of(s, token, c->heads + c->kv_heads + head);
+            float *value = key_of(s, token, c->kv_heads + head);
             turn_for_cache(s, value);
             qr_kv_store(&cache, QR_VALUES, position, value);
         }
@@ -87,6 +105,10 @@ static void cache_page(void *context, size_t task, size_t worker) {
 static size_t first_visible(const job *j, size_t token) {
     size_t seen = j->session->length + token + 1, window = j->pass->traits->window;
     return window && seen > window ? seen - window : 0;
+}
+
+static size_t end_of_visible(const job *j, size_t token) {
+    return qf_max(j->session->length + token + 1, j->session->prompt);
 }
 
 typedef struct {
@@ -122,6 +144,8 @@ static void finish_bundle(const job *j, bundle b, const qr_attended *results) {
         for (size_t i = 0; i < j->splits; i++)
             s->kernels->add_scaled(out, splits[i]->mix + row * qr_kv_width(dim), weights[i] / total, dim);
         turn_for_cache(s, out);
+        if (s->config->gates)
+            s->kernels->activate(out, gate_of(s, j->pass->first_needed + token, head), out, dim, QF_SIGMOID);
     }
 }
 
@@ -137,12 +161,12 @@ static void attend_bundle(void *context, size_t task, size_t worker_index) {
     for (size_t row = 0; row < b.rows; row++) {
         size_t query = b.first_query + row, token = j->first + query / j->sharing;
         float head[QF_MAX_HEAD_DIM];
-        memcpy(head, head_of(s, token, b.kv_head * j->sharing + query % j->sharing), dim * sizeof(float));
+        memcpy(head, query_of(s, token, b.kv_head * j->sharing + query % j->sharing), dim * sizeof(float));
         position_head(j, head, token, QF_ROLE_Q_NORM);
         turn_for_cache(s, head);
-        s->kernels->add_scaled(worker->queries + row * width, head, j->pass->traits->score_scale, dim);
+        s->kernels->add_scaled(worker->queries + row * width, head, j->score_scale, dim);
         attention.first[row] = qf_max(start, first_visible(j, token));
-        attention.end[row] = qf_min(start + j->split_length, s->length + token + 1);
+        attention.end[row] = qf_min(start + j->split_length, end_of_visible(j, token));
     }
     s->kernels->attend(&attention, j->splits > 1 ? split_result(j, task) : worker->attended);
     if (j->splits == 1) finish_bundle(j, b, worker->attended);
@@ -157,7 +181,7 @@ static void join_splits(void *context, size_t index, size_t worker) {
 static void plan_splits(job *j) {
     const qr_session *s = j->session;
     j->earliest = first_visible(j, j->first) / QR_KV_SIDE * QR_KV_SIDE;
-    size_t length = s->length + j->end - j->earliest;
+    size_t length = end_of_visible(j, j->end - 1) - j->earliest;
     size_t most = qf_max(1, QR_SPLIT_TASKS / (j->bundles * s->config->kv_heads));
     j->split_length =
         qf_round_up(qf_ceil_div(length, qf_min(most, qf_ceil_div(length, LEAST_SPLIT))), QR_KV_SIDE);
@@ -173,12 +197,23 @@ static void attend_tokens(job *j) {
     if (j->splits > 1) qr_pool_run(s->pool, s->config->kv_heads * j->bundles, join_splits, j);
 }
 
+static float score_scale_of(const qr_layer_pass *pass) {
+    const qf_module *learned = &pass->modules->role[QF_ROLE_TEMPERATURE];
+    float temperature = 1;
+    if (learned->weight) qf_decode_row(&learned->tensor, 0, &temperature);
+    return pass->traits->score_scale /
+           (fabsf(temperature) < LEAST_TEMPERATURE ? LEAST_TEMPERATURE : fabsf(temperature));
+}
+
 void qr_attend(qr_session *session, const qr_layer_pass *pass) {
     const qf_config *c = session->config;
     const qf_module *roles = pass->modules->role;
-    if (roles[QF_ROLE_Q_NORM].weight) qf_decode_row(&roles[QF_ROLE_Q_NORM].tensor, 0, session->vectors[0]);
-    if (roles[QF_ROLE_K_NORM].weight) qf_decode_row(&roles[QF_ROLE_K_NORM].tensor, 0, session->vectors[1]);
-    job j = {.session = session, .pass = pass, .sharing = c->heads / c->kv_heads};
+    if (roles[QF_ROLE_Q_NORM].weight) qf_load_gains(c, &roles[QF_ROLE_Q_NORM], session->vectors[0]);
+    if (roles[QF_ROLE_K_NORM].weight) qf_load_gains(c, &roles[QF_ROLE_K_NORM], session->vectors[1]);
+    job j = {.session = session,
+             .pass = pass,
+             .sharing = c->heads / c->kv_heads,
+             .score_scale = score_scale_of(pass)};
     qr_pool_run(session->pool, qf_ceil_div(session->length % QR_KV_SIDE + pass->tokens, QR_KV_SIDE),
                 cache_page, &j);
     /* A few tokens go one by one, each with the splits and so the rounding that it would have alone. */

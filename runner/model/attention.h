@@ -4,15 +4,6 @@
 
 #include "runner/model/state.h"
 
-/* One layer's work on a batch, whose first token is at position session->length. */
-typedef struct {
-    const qf_modules *modules;
-    const qf_layer_traits *traits;
-    size_t slot; /* of the cache */
-    size_t tokens;
-    size_t first_needed; /* earlier tokens go into the cache, but their output is not wanted */
-} qr_layer_pass;
-
 /* Reads session->qkv, which it changes, and fills session->mixed from row 0 with the needed tokens. */
 void qr_attend(qr_session *session, const qr_layer_pass *pass);
 

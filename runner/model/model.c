@@ -49,21 +49,3 @@ const qf_config *qr_model_config(const qr_model *model) {
 const qf_store *qr_model_store(const qr_model *model) {
     return &model->store;
 }
-
-static size_t bytes_read(const qf_modules *modules) {
-    size_t bytes = 0;
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
-        const qf_module *module = &modules->role[role];
-        if (!module->weight || role == QF_ROLE_EMBEDDING || role == QF_ROLE_POSITIONS) continue;
-        qf_tensor weights = module->tensor;
-        weights.has_sketch = false;
-        bytes += qf_tensor_bytes(&weights) + (module->bias ? module->bias->bytes : 0);
-    }
-    return bytes;
-}
-
-size_t qr_model_bytes_per_token(const qr_model *model) {
-    size_t bytes = bytes_read(&model->bound.shared);
-    for (size_t i = 0; i < model->bound.config.layers; i++) bytes += bytes_read(&model->bound.layers[i]);
-    return bytes;
-}

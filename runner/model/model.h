@@ -18,7 +18,4 @@ const qf_model *qr_model_weights(const qr_model *model);
 const qf_config *qr_model_config(const qr_model *model);
 const qf_store *qr_model_store(const qr_model *model);
 
-/* The bytes of weights read to decode one token: not the embedding table, unless it is the head. */
-size_t qr_model_bytes_per_token(const qr_model *model);
-
 #endif

@@ -1,6 +1,7 @@
 #include "runner/model/project.h"
 
 #include "formats/bitnet.h"
+#include "formats/gains.h"
 #include "pack/transform.h"
 
 #include <string.h>
@@ -27,7 +28,8 @@ typedef struct {
     qr_session *session;
     const qr_projection *projection;
     const qf_module *norm;
-    operand operands[3];
+    operand operands[QR_MOST_MATRICES];
+    size_t position; /* of the first token */
     size_t operand_count, task_rows, task_count, width;
 } job;
 
@@ -70,9 +72,13 @@ static void add_operand(job *j, const qf_module *module) {
     }
 }
 
+static size_t rows_of(const job *j, const operand *o) {
+    return j->projection->rows ? j->projection->rows : o->weights.rows;
+}
+
 /* The most rows that still give every thread the same number of tasks. */
 static size_t even_share_of_rows(const job *j) {
-    size_t rows = j->operands[0].weights.rows, threads = qr_pool_size(j->session->pool);
+    size_t rows = rows_of(j, j->operands), threads = qr_pool_size(j->session->pool);
     size_t tasks = threads * qf_ceil_div(rows, threads * QR_MOST_BATCH_ROWS);
     return qf_round_up(qf_ceil_div(rows, tasks), QF_TILE_ROWS);
 }
@@ -84,7 +90,7 @@ static size_t choose_task_rows(const job *j) {
     if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
     size_t in_budget =
         qf_round_up(qf_ceil_div((size_t)TASK_BYTES * 8, first->cols * first->encoding->bits), STREAM_ROWS);
-    size_t in_share = first->rows / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
+    size_t in_share = rows_of(j, j->operands) / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
     size_t unit = in_share >= STREAM_ROWS ? STREAM_ROWS : QF_TILE_ROWS;
     return qf_min(QR_MOST_TASK_ROWS, qf_max(qf_min(in_budget, in_share) / unit, 1) * unit);
 }
@@ -95,8 +101,8 @@ static void plan_tasks(job *j) {
         operand *o = &j->operands[i];
         o->first_task = j->task_count;
         o->first_output = j->width;
-        j->task_count += qf_ceil_div(o->module->tensor.rows, j->task_rows);
-        j->width += o->module->tensor.rows;
+        j->task_count += qf_ceil_div(rows_of(j, o), j->task_rows);
+        j->width += rows_of(j, o);
     }
     if (!j->projection->tiles) return;
     j->task_rows = QF_TILE_ROWS;
@@ -181,7 +187,8 @@ static void add_addends(const job *j, const operand *o, size_t first, size_t row
 static size_t multiply(const job *j, const operand *o, size_t first, float *out, size_t stride,
                        const qr_worker *worker) {
     const qf_module *module = o->module;
-    size_t rows = qf_min(j->task_rows, module->tensor.rows - first);
+    size_t rows = qf_min(j->task_rows, rows_of(j, o) - first);
+    first += j->projection->first_row;
     o->matmul.multiply(
         &(qr_product){&o->weights, &o->input, first, first + rows, out, stride, worker->scratch});
     if (module->tensor.outliers || module->tensor.rank) add_addends(j, o, first, rows, out, stride, worker);
@@ -229,31 +236,49 @@ static void combine_rows(void *context, size_t task, size_t worker_index) {
 }
 
 static bool is_present(const qf_module *module) {
-    return module && module->weight;
+    return module && (module->weight || module->is_bare_norm);
 }
 
 static bool show_input(const job *j) {
     const qr_session *s = j->session;
     const qf_module *matrices[QF_COUNT(j->operands)];
     for (size_t i = 0; i < j->operand_count; i++) matrices[i] = j->operands[i].module;
-    qr_seen_input input = {matrices, j->projection->finish == QR_REFINE ? 1 : j->operand_count,
-                           j->norm ? s->normed : j->projection->input, s->length, j->projection->tokens};
+    qr_seen_input input = {matrices,
+                           j->projection->finish == QR_REFINE ? 1 : j->operand_count,
+                           j->norm ? s->normed : j->projection->input,
+                           j->position,
+                           j->projection->tokens,
+                           j->projection->is_scattered,
+                           j->projection->finish == QR_ADD};
     return s->observer->see(s->observer->context, &input);
 }
 
-bool qr_project(qr_session *session, const qr_projection *projection) {
-    job j = {.session = session,
-             .projection = projection,
-             .norm = is_present(projection->norm) ? projection->norm : NULL};
-    for (size_t i = 0; i < QF_COUNT(projection->matrices); i++)
-        if (is_present(projection->matrices[i])) add_operand(&j, projection->matrices[i]);
-    if (!j.operand_count) return true;
-    if (projection->finish == QR_REFINE) add_operand(&j, projection->matrices[0]);
-    plan_tasks(&j);
-    if (j.norm) qf_decode_row(&j.norm->tensor, 0, session->vectors[0]);
-    if (j.norm && j.norm->bias) qf_decode_row(&j.norm->bias->tensor, 0, session->vectors[1]);
-    qr_pool_run(session->pool, projection->tokens, prepare_token, &j);
-    if (session->observer && !show_input(&j)) return false;
-    qr_pool_run(session->pool, j.task_count, projection->finish == QR_STORE ? store_rows : combine_rows, &j);
+static bool project_batch(job *j) {
+    qr_session *s = j->session;
+    const qr_projection *p = j->projection;
+    for (size_t i = 0; i < QF_COUNT(p->matrices); i++)
+        if (is_present(p->matrices[i])) add_operand(j, p->matrices[i]);
+    if (!j->operand_count) return true;
+    if (p->finish == QR_REFINE) add_operand(j, p->matrices[0]);
+    plan_tasks(j);
+    qr_pool_run(s->pool, p->tokens, prepare_token, j);
+    if (s->observer && !show_input(j)) return false;
+    if (p->tokens) qr_pool_run(s->pool, j->task_count, p->finish == QR_STORE ? store_rows : combine_rows, j);
     return true;
+}
+
+bool qr_project(qr_session *session, const qr_projection *projection) {
+    const qf_module *norm = is_present(projection->norm) ? projection->norm : NULL;
+    if (norm) qf_load_gains(session->config, norm, session->vectors[0]);
+    if (norm && norm->bias) qf_decode_row(&norm->bias->tensor, 0, session->vectors[1]);
+    qr_projection batch = *projection;
+    for (size_t done = 0;;) {
+        batch.tokens = qf_min(session->batch, projection->tokens - done);
+        job j = {session, &batch, norm, .position = session->length + done};
+        if (!project_batch(&j)) return false;
+        done += batch.tokens;
+        if (done == projection->tokens) return true;
+        batch.input += batch.tokens * j.operands[0].weights.cols;
+        batch.output += batch.tokens * j.width;
+    }
 }

@@ -1,4 +1,4 @@
-/* A batch of tokens through one or more matrices, with the norm before them and what follows them,
+/* Tokens through one or more matrices, with the norm before them and what follows them,
  * on all threads. */
 #ifndef RUNNER_MODEL_PROJECT_H
 #define RUNNER_MODEL_PROJECT_H
@@ -15,16 +15,18 @@ typedef enum {
 typedef struct {
     const float *input; /* [tokens][the matrices' columns] */
     size_t tokens;
-    const qf_module *norm;        /* skipped if NULL or absent from the model */
-    const qf_module *matrices[3]; /* likewise */
+    const qf_module *norm;                       /* skipped if NULL or absent from the model */
+    const qf_module *matrices[QR_MOST_MATRICES]; /* likewise */
     qr_finish finish;
     float *output;         /* [tokens][width of the result] */
     bool exact;            /* the activations stay floats even on the fast path */
     const uint32_t *tiles; /* if not NULL, only these tiles of rows of one matrix are computed */
     size_t tile_count;
+    size_t first_row, rows; /* if `rows` is not 0, the only ones of each matrix; the first starts a tile */
+    bool is_scattered;      /* see qr_seen_input */
 } qr_projection;
 
-/* False, with nothing done, if the session's observer says to stop. */
+/* Takes any number of tokens. False if the session's observer says to stop. */
 bool qr_project(qr_session *session, const qr_projection *projection);
 
 #endif

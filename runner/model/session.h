@@ -21,6 +21,7 @@ typedef struct {
     qr_kv_type kv;
     bool exact_activations; /* never round activations to int8 */
     bool two_stage_head;    /* logits outside the shortlist are estimates; the head must have a sketch */
+    qf_cycles cycles;       /* of a model that has them; 0 for its own */
 } qr_options;
 
 typedef struct qr_session qr_session;
@@ -31,11 +32,14 @@ void qr_session_free(qr_session *session);
 
 /* Appends `count` tokens, one or more, and sets logits[scored][vocab] to the predictions that follow
  * the last `scored` of them; `scored` may be 0. Allocates nothing. Fails, leaving the session as it
- * was, on an id outside the vocabulary, a full context, or logits that are not finite. */
+ * was, on an id outside the vocabulary, a full context, or logits that are not finite.
+ *
+ * In a prefix model (see qf_config), the tokens fed to an empty session are the prompt. */
 bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
                      qf_error *err);
 
-/* Forgets all but the first `length` tokens. */
+/* Forgets all but the first `length` tokens, or all if that would cut a prefix model's prompt. A DeltaNet's
+ * state is restored by the next feed, which runs some of the tokens that were kept again. */
 void qr_session_rewind(qr_session *session, size_t length);
 
 size_t qr_session_length(const qr_session *session);
@@ -43,11 +47,11 @@ size_t qr_session_context(const qr_session *session);
 const qr_model *qr_session_model(const qr_session *session);
 const char *qr_session_isa(const qr_session *session);
 
-/* As qr_model_bytes_per_token, but for this session's head. */
+/* The bytes of weights read to decode one token: not the embedding table, unless it is the head. */
 size_t qr_session_weight_bytes_per_token(const qr_session *session);
 
-/* The bytes that each token adds to the cache. */
-size_t qr_session_cache_bytes_per_token(const qr_session *session);
+/* The bytes of the cache and of DeltaNet states that are read to decode a token after `depth` others. */
+size_t qr_session_cache_bytes_read(const qr_session *session, size_t depth);
 
 /* The session's threads, for the caller's own work between calls. */
 qr_pool *qr_session_pool(const qr_session *session);

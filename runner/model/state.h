@@ -9,6 +9,7 @@ enum {
     QR_MOST_TASK_ROWS = 256, /* of a matrix, when there are few tokens */
     QR_BATCH_TASK_ROWS = 64, /* likewise, when there are many */
     QR_SPLIT_TASKS = 64,     /* attention tasks whose results can wait to be joined */
+    QR_TORUS_TOKENS = 32,    /* that go through the torus together */
 };
 
 /* Memory of one worker. */
@@ -17,17 +18,39 @@ typedef struct {
     float *products[3];    /* a task's rows of up to two matrices, and of addends, for each token */
     float *queries;        /* [QR_ATTENTION_ROWS][cache width] */
     qr_attended *attended; /* one result */
+    float *delta;          /* qr_delta_scratch floats */
 } qr_worker;
+
+/* What DeltaNet layers remember in place of a cache. It can't be rewound, so the tokens are kept too. */
+typedef struct {
+    float *values; /* [slot][qr_delta_state_floats] */
+    size_t length; /* the tokens that it has seen */
+} qr_recurrence;
+
+/* For QR_TORUS_TOKENS tokens, and in units of the hidden size. */
+typedef struct {
+    float *waves;    /* [bin][node][cosine, sine] */
+    float *weights;  /* [token][node] */
+    float *nodes[2]; /* [token][node][hidden] */
+    float *spectrum; /* [token][real, imaginary][hidden], and likewise the next */
+    float *filtered;
+    float *products;         /* what a quaternion matrix gives */
+    float *routes;           /* [batch][experts]: each one's share of each token */
+    float *input, *gathered; /* [batch][hidden] */
+} qr_torus_memory;
 
 struct qr_session {
     const qr_model *model;
-    const qf_config *config;
+    const qf_config *config; /* points to the next */
+    qf_config own_config;    /* the model's, with the cycles that the options ask for */
     const qr_level *level;
     const qr_kernels *kernels;
     qr_options options; /* with the context filled in */
     qr_pool *pool;
-    size_t length;                   /* tokens in the cache */
-    size_t batch;                    /* the most tokens in one pass */
+    size_t length; /* tokens in the cache */
+    size_t batch;  /* the most tokens in one product */
+    size_t span;   /* the most in one pass through the layers: a batch, or a prefix model's whole prompt */
+    size_t prompt; /* the first so many tokens all see each other */
     size_t turns_first, turns_count; /* the positions that `turns` is for */
     bool has_loud_gains;             /* see qf_find_loud_gains */
     const qr_observer *observer;     /* usually NULL */
@@ -36,25 +59,37 @@ struct qr_session {
     uint8_t *memory;
     size_t memory_bytes;
     qr_worker *workers;
-    double *frequencies;     /* [head_dim / 2] */
-    float *turns;            /* [batch][head_dim]: RoPE's cosines, then its sines */
-    float *hidden;           /* [batch][hidden]: the residual stream */
-    float *normed;           /* [batch][widest input] */
-    float *qkv;              /* [batch][(heads + 2 kv_heads) * head_dim] */
-    float *mixed;            /* [batch][heads * head_dim]: attention's output */
-    float *inner;            /* [batch][inner] */
-    float *vectors[2];       /* [widest input]: a norm's weight and bias, or two norms' weights, as f32 */
-    float *own_inputs[3];    /* [batch][widest input], one for each matrix of a projection */
-    float *addend_inputs[3]; /* likewise */
-    void *rounded[3];        /* one for each matrix of a projection */
-    int32_t *tile_keys;      /* [tiles of the head]: how each ranks in the sketch */
-    uint32_t *shortlist;     /* likewise, at most */
-    uint8_t *splits;         /* QR_SPLIT_TASKS results of attention */
-    uint8_t *cache;          /* [slot][kv head][page] */
+    double *frequencies; /* [rope width / 2] */
+    float *turns;        /* [span][rope width]: RoPE's cosines, then its sines */
+    float *hidden;       /* qr_stream_floats of a span */
+    float *normed;       /* [batch][widest input] */
+    float *qkv;          /* [span][qr_qkv_width], or what another block's first matrices give */
+    float *mixed;        /* [span][a mixer's output] */
+    float *inner;        /* [span][inner] */
+    float *vectors[2];   /* [widest input]: a norm's weight and bias, or two norms' weights, as f32 */
+    float *own_inputs[QR_MOST_MATRICES];    /* [batch][widest input], one for each matrix of a projection */
+    float *addend_inputs[QR_MOST_MATRICES]; /* likewise */
+    void *rounded[QR_MOST_MATRICES];        /* one for each matrix of a projection */
+    int32_t *tile_keys;                     /* [tiles of the head]: how each ranks in the sketch */
+    uint32_t *shortlist;                    /* likewise, at most */
+    uint8_t *splits;                        /* QR_SPLIT_TASKS results of attention */
+    uint8_t *cache;                         /* [slot][kv head][page] */
+    qr_recurrence current, saved;           /* the second is from before the last feed of several tokens */
+    int32_t *history;                       /* [context], in a model with DeltaNet layers */
+    qr_torus_memory torus;
 };
 
+/* One layer's work on some tokens, the first of which is at position session->length. */
+typedef struct {
+    const qf_modules *modules;
+    const qf_layer_traits *traits;
+    size_t slot; /* of the cache, or of the DeltaNet states */
+    size_t tokens;
+    size_t first_needed; /* earlier tokens go into the cache, but their output is not wanted */
+} qr_layer_pass;
+
 static inline size_t qr_qkv_width(const qf_config *config) {
-    return (config->heads + 2 * config->kv_heads) * config->head_dim;
+    return ((config->gates ? 2 : 1) * config->heads + 2 * config->kv_heads) * config->head_dim;
 }
 
 static inline size_t qr_attended_bytes(const qf_config *config) {

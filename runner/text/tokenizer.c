@@ -68,6 +68,22 @@ qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err) 
     return NULL;
 }
 
+qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err) {
+    static const char name[] = "tokenizer.json";
+    if (store->kind != QF_STORE_GGUF && !json_object_get(store->implied_files, name)) {
+        qr_tokenizer *own = qr_tokenizer_open(store->directory.text, err);
+        if (!own && !qf_store_has_companion(store, name))
+            qf_add_context(err, "there is no tokenizer; name one with --tokenizer");
+        return own;
+    }
+    qf_mapping file;
+    if (!qf_store_map_companion(store, name, &file, err)) return NULL;
+    qr_tokenizer *tokenizer = qr_tokenizer_parse(file.data, file.size, err);
+    if (!tokenizer) qf_add_context(err, "the tokenizer for %s", store->directory.text);
+    qf_unmap_file(&file);
+    return tokenizer;
+}
+
 void qr_tokenizer_close(qr_tokenizer *tokenizer) {
     if (!tokenizer) return;
     qr_added_free(&tokenizer->added);

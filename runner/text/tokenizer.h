@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_TOKENIZER_H
 #define RUNNER_TEXT_TOKENIZER_H
 
-#include "formats/error.h"
+#include "formats/companion.h"
 
 #include <stdint.h>
 
@@ -19,6 +19,9 @@ bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err);
 
 /* Reads tokenizer.json in a directory. A component that we don't implement is refused by name. */
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err);
+
+/* The same for a model, wherever its tokenizer.json comes from. */
+qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err);
 
 /* The same from the bytes of such a file. */
 qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err);

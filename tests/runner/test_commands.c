@@ -253,9 +253,9 @@ START_TEST(bench_counts_the_bytes_read) {
     qr_options options = exact_options(NULL);
     qr_session *session = qr_session_new(model, &options, &err);
     assert_ok(session, err);
-    size_t cache = 250 * qr_session_cache_bytes_per_token(session);
+    double bytes =
+        (double)(qr_session_weight_bytes_per_token(session) + qr_session_cache_bytes_read(session, 250));
     qr_session_free(session);
-    double bytes = (double)(qr_model_bytes_per_token(model) + cache);
     qr_model_close(model);
     ck_assert_double_eq(number(result, "bytes_per_token"), bytes);
     ck_assert(number(result, "new_tokens") == 6 && number(result, "prefill_tokens_per_s") > 0);

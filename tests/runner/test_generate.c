@@ -32,7 +32,9 @@ static void start_session(const char *directory) {
 
 static bool load_config(const char *directory) {
     if (!tokenizer) assert_ok(tokenizer = qr_tokenizer_open(directory, &err), err);
-    return qr_generation_config_load(&config, directory, tokenizer, &err);
+    qf_store store = {0};
+    assert_ok(qf_path_format(&store.directory, &err, "%s", directory), err);
+    return qr_generation_config_load(&config, &store, tokenizer, &err);
 }
 
 static void write_in(const char *directory, const char *name, const char *json) {

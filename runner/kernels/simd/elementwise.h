@@ -39,6 +39,7 @@ QF_INLINE vf activation(vf x, qf_activation f) {
     case QF_SILU: return times_sigmoid(x, x);
     case QF_GELU_TANH: return times_sigmoid(x, twice_root_2_over_pi * x * (1 + 0.044715F * x * x));
     case QF_GELU_ERF: return gelu_erf(x);
+    case QF_SIGMOID: return times_sigmoid(vf_splat(1), x);
     default: return vf_max(vf_splat(0), x) * x;
     }
 }
@@ -84,6 +85,14 @@ static void rotate(float *x, const float *cosines, const float *sines, size_t pa
 static void add_scaled(float *y, const float *x, float factor, size_t count) {
     for (size_t i = 0; i < count; i += LANES)
         vf_store_some(y + i, vf_load_some(y + i, count - i) + vf_load_some(x + i, count - i) * factor,
+                      count - i);
+}
+
+static void add_products(float *y, const float *x, const float *factors, size_t count) {
+    for (size_t i = 0; i < count; i += LANES)
+        vf_store_some(y + i,
+                      vf_load_some(y + i, count - i) +
+                          vf_load_some(x + i, count - i) * vf_load_some(factors + i, count - i),
                       count - i);
 }
 

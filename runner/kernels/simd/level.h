@@ -1,5 +1,6 @@
 /* Compiles every kernel with the vectors already defined, and names the table with LEVEL. */
 #include "runner/kernels/simd/attention.h"
+#include "runner/kernels/simd/delta.h"
 #include "runner/kernels/simd/elementwise.h"
 #include "runner/kernels/simd/matmul_float.h"
 #include "runner/kernels/simd/matmul_int8_exact.h"
@@ -56,5 +57,5 @@ uint32_t LEVEL(qr_read_memory)(const void *data, size_t size, bool prefetches) {
     return total;
 }
 
-const qr_kernels LEVEL(qr_kernels) = {choose_matmul, normalize,    activate, rotate,
-                                      add_scaled,    exponentiate, attend};
+const qr_kernels LEVEL(qr_kernels) = {choose_matmul, normalize, activate,     rotate,      add_scaled,
+                                      exponentiate,  attend,    add_products, update_delta};

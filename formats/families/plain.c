@@ -1,53 +1,7 @@
-/* The model families. Defaults are those of each family's configuration class in transformers. */
-#include "formats/architecture.h"
-#include "formats/rope.h"
+/* The families whose layers are attention and an MLP, each run once. */
+#include "formats/families/family.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <string.h>
-#include <strings.h>
-
-static qf_activation read_activation(qf_settings *s, const char *key, const char *fallback) {
-    static const struct {
-        const char *name;
-        qf_activation activation;
-    } known[] = {{"silu", QF_SILU},           {"swish", QF_SILU},
-                 {"gelu_new", QF_GELU_TANH},  {"gelu_pytorch_tanh", QF_GELU_TANH},
-                 {"gelu_fast", QF_GELU_TANH}, {"gelu", QF_GELU_ERF},
-                 {"relu2", QF_RELU2}};
-    const char *name = qf_setting_text(s, key, fallback);
-    for (size_t i = 0; i < QF_COUNT(known); i++)
-        if (strcasecmp(name, known[i].name) == 0) return known[i].activation;
-    qf_reject(s, "%s \"%s\" is not supported", key, name);
-    return QF_SILU;
-}
-
-/* Where the Llama-like families differ when a key is absent. A size of 0 follows from the others. */
-typedef struct {
-    size_t kv_heads, head_dim, context;
-    double theta;
-    bool tied;
-} decoder_defaults;
-
-static void read_decoder(qf_config *c, qf_settings *s, decoder_defaults defaults) {
-    c->vocab = qf_setting_size(s, "vocab_size", QF_REQUIRED, QF_MAX_DIMENSION);
-    c->hidden = qf_setting_size(s, "hidden_size", QF_REQUIRED, QF_MAX_DIMENSION);
-    c->inner = qf_setting_size(s, "intermediate_size", QF_REQUIRED, QF_MAX_DIMENSION);
-    c->layers = qf_setting_size(s, "num_hidden_layers", QF_REQUIRED, QF_MAX_LAYERS);
-    c->heads = qf_setting_size(s, "num_attention_heads", QF_REQUIRED, QF_MAX_HEADS);
-    bool own_kv_default = defaults.kv_heads && !json_object_get(s->json, "num_key_value_heads");
-    c->kv_heads = qf_setting_size(s, "num_key_value_heads", own_kv_default ? defaults.kv_heads : c->heads,
-                                  QF_MAX_HEADS);
-    c->head_dim = qf_setting_size(s, "head_dim", defaults.head_dim ? defaults.head_dim : c->hidden / c->heads,
-                                  QF_MAX_HEAD_DIM);
-    c->context = qf_setting_size(s, "max_position_embeddings", defaults.context, QF_MAX_DIMENSION);
-    c->norm_epsilon = (float)qf_setting_positive(s, "rms_norm_eps", 1e-6);
-    c->activation = read_activation(s, "hidden_act", "silu");
-    c->tied = qf_setting_flag(s, "tie_word_embeddings", defaults.tied);
-    qf_read_rope(c, s, defaults.theta);
-    for (size_t i = 0; i < c->layers; i++)
-        c->layer[i] = (qf_layer_traits){.rope = true, .score_scale = 1 / sqrtf((float)c->head_dim)};
-}
 
 static void read_attention_bias(qf_config *c, qf_settings *s) {
     c->qkv_bias = c->out_bias = qf_setting_flag(s, "attention_bias", false);
@@ -60,17 +14,9 @@ static size_t read_window(qf_settings *s, size_t fallback) {
     return json_is_null(value) ? 0 : qf_setting_size(s, "sliding_window", QF_REQUIRED, INT32_MAX);
 }
 
-/* A list with an entry for each layer, or NULL. */
-static const json_t *read_layer_list(const qf_config *c, qf_settings *s, const char *key) {
-    const json_t *list = qf_json_get(s->json, key);
-    if (!list || json_array_size(list) >= c->layers) return list;
-    qf_reject(s, "%s must be a list with an entry for each of the %zu layers", key, c->layers);
-    return NULL;
-}
-
 /* layer_types, when it is there, overrules a family's own rule for which layers slide. */
 static void read_layer_types(qf_config *c, qf_settings *s, size_t window) {
-    const json_t *types = read_layer_list(c, s, "layer_types");
+    const json_t *types = qf_read_layer_list(c, s, "layer_types");
     for (size_t i = 0; types && i < c->layers; i++) {
         const json_t *type = json_array_get(types, i);
         bool slides = qf_json_is(type, "sliding_attention");
@@ -83,14 +29,14 @@ static void read_layer_types(qf_config *c, qf_settings *s, size_t window) {
 }
 
 static void read_llama(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.context = 2048, .theta = 1e4});
+    qf_read_decoder(c, s, (qf_decoder_defaults){.context = 2048, .theta = 1e4});
     read_attention_bias(c, s);
     c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
     read_layer_types(c, s, 0);
 }
 
 static void read_mistral(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.kv_heads = 8, .context = 131072, .theta = 1e4});
+    qf_read_decoder(c, s, (qf_decoder_defaults){.kv_heads = 8, .context = 131072, .theta = 1e4});
     size_t window = read_window(s, 4096);
     for (size_t i = 0; i < c->layers; i++) c->layer[i].window = window;
     read_layer_types(c, s, window);
@@ -106,24 +52,25 @@ static void read_qwen_windows(qf_config *c, qf_settings *s) {
 }
 
 static void read_qwen2(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.kv_heads = 32, .context = 32768, .theta = 1e4});
+    qf_read_decoder(c, s, (qf_decoder_defaults){.kv_heads = 32, .context = 32768, .theta = 1e4});
     c->qkv_bias = true;
     read_qwen_windows(c, s);
 }
 
 static void read_qwen3(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.kv_heads = 32, .head_dim = 128, .context = 32768, .theta = 1e4});
+    qf_read_decoder(c, s,
+                    (qf_decoder_defaults){.kv_heads = 32, .head_dim = 128, .context = 32768, .theta = 1e4});
     read_attention_bias(c, s);
     read_qwen_windows(c, s);
 }
 
 static void read_smollm3(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.kv_heads = 4, .context = 32768, .theta = 2e6, .tied = true});
+    qf_read_decoder(c, s, (qf_decoder_defaults){.kv_heads = 4, .context = 32768, .theta = 2e6, .tied = true});
     read_attention_bias(c, s);
     c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
     size_t window = qf_setting_flag(s, "use_sliding_window", false) ? read_window(s, 0) : 0;
     size_t interval = qf_setting_size(s, "no_rope_layer_interval", 4, INT32_MAX);
-    const json_t *uses_rope = read_layer_list(c, s, "no_rope_layers"); /* 1 means RoPE, despite the name */
+    const json_t *uses_rope = qf_read_layer_list(c, s, "no_rope_layers"); /* 1 means RoPE, despite the name */
     for (size_t i = 0; i < c->layers; i++) {
         const json_t *entry = json_array_get(uses_rope, i);
         if (entry && !json_is_number(entry) && !json_is_boolean(entry))
@@ -136,9 +83,9 @@ static void read_smollm3(qf_config *c, qf_settings *s) {
 }
 
 static void read_bitnet(qf_config *c, qf_settings *s) {
-    read_decoder(c, s, (decoder_defaults){.kv_heads = 5, .context = 2048, .theta = 5e5});
+    qf_read_decoder(c, s, (qf_decoder_defaults){.kv_heads = 5, .context = 2048, .theta = 5e5});
     c->norm_epsilon = (float)qf_setting_positive(s, "rms_norm_eps", 1e-5);
-    c->activation = read_activation(s, "hidden_act", "relu2");
+    c->activation = qf_read_activation(s, "hidden_act", "relu2");
     read_attention_bias(c, s);
     read_layer_types(c, s, 0);
 }
@@ -163,7 +110,7 @@ static void read_gpt2(qf_config *c, qf_settings *s) {
     if (c->hidden % c->heads) qf_reject(s, "n_embd must be a multiple of n_head");
     c->context = qf_setting_size(s, "n_positions", 1024, QF_MAX_DIMENSION);
     c->norm_epsilon = (float)qf_setting_positive(s, "layer_norm_epsilon", 1e-5);
-    c->activation = read_activation(s, "activation_function", "gelu_new");
+    c->activation = qf_read_activation(s, "activation_function", "gelu_new");
     c->tied = qf_setting_flag(s, "tie_word_embeddings", true);
     c->layer_norm = c->qkv_bias = c->out_bias = c->mlp_bias = true;
     float scale =
@@ -173,15 +120,7 @@ static void read_gpt2(qf_config *c, qf_settings *s) {
         c->layer[i].score_scale = by_depth ? scale / (float)(i + 1) : scale;
 }
 
-#define LLAMA_NAMES .prefix = "model.", .layer_prefix = "layers."
-#define LLAMA_MODULES                                                                                        \
-    [QF_ROLE_EMBEDDING] = "embed_tokens", [QF_ROLE_FINAL_NORM] = "norm", [QF_ROLE_HEAD] = "lm_head",         \
-    [QF_ROLE_ATTENTION_NORM] = "input_layernorm", [QF_ROLE_Q] = "self_attn.q_proj",                          \
-    [QF_ROLE_K] = "self_attn.k_proj", [QF_ROLE_V] = "self_attn.v_proj", [QF_ROLE_OUT] = "self_attn.o_proj",  \
-    [QF_ROLE_MLP_NORM] = "post_attention_layernorm", [QF_ROLE_GATE] = "mlp.gate_proj",                       \
-    [QF_ROLE_UP] = "mlp.up_proj", [QF_ROLE_DOWN] = "mlp.down_proj"
-
-static const qf_architecture families[] = {
+const qf_architecture qf_plain_decoders[] = {
     {"llama", LLAMA_NAMES,
      .modules = {LLAMA_MODULES, [QF_ROLE_OUT_NORM] = "self_attn.inner_attn_ln",
                  [QF_ROLE_DOWN_NORM] = "mlp.ffn_layernorm"},
@@ -209,21 +148,5 @@ static const qf_architecture families[] = {
                  [QF_ROLE_UP] = "mlp.c_fc",
                  [QF_ROLE_DOWN] = "mlp.c_proj"},
      .transposed = true, .read_config = read_gpt2},
+    {0},
 };
-
-const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name) {
-    for (const qf_architecture *family = families; family < families + QF_COUNT(families); family++) {
-        bool class_fits =
-            !family->class_name || (class_name && strcasecmp(class_name, family->class_name) == 0);
-        if (class_fits && strcasecmp(model_type, family->model_type) == 0) return family;
-    }
-    return NULL;
-}
-
-void qf_list_architectures(char *text, size_t size) {
-    size_t used = 0;
-    for (size_t i = 0; i < QF_COUNT(families) && used < size; i++)
-        if (!families[i].class_name)
-            used +=
-                (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", families[i].model_type);
-}

@@ -1,0 +1,56 @@
+/* HRM-Text: two stacks that run in cycles, with gated attention and norms that have no weights. */
+#include "formats/families/family.h"
+
+#include <fnmatch.h>
+
+static void read_config(qf_config *c, qf_settings *s) {
+    qf_read_decoder(c, s, (qf_decoder_defaults){.head_dim = 128, .context = 2048, .theta = 1e4});
+    if (c->kv_heads != c->heads) qf_reject(s, "num_key_value_heads must equal num_attention_heads");
+    c->qkv_bias = c->out_bias = qf_setting_flag(s, "attention_bias", false);
+    c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
+    c->cycles = (qf_cycles){qf_setting_size(s, "H_cycles", 2, QF_MAX_CYCLES),
+                            qf_setting_size(s, "L_cycles", 3, QF_MAX_CYCLES)};
+    c->embedding_scale = (float)qf_setting_positive(s, "embedding_scale",
+                                                    1 / qf_setting_positive(s, "initializer_range", 0.02));
+    c->prefix_lm = qf_setting_flag(s, "prefix_lm", true);
+    c->norm_weights = QF_NO_GAINS;
+    c->gates = QF_GATES_FIRST;
+}
+
+static size_t count_matches(const qf_store *store, const char *glob) {
+    size_t count = 0;
+    for (size_t i = 0; i < store->entry_count; i++) count += fnmatch(glob, store->entries[i].name, 0) == 0;
+    return count;
+}
+
+/* num_hidden_layers is found counting one stack, both, or every step. */
+static bool read_tensors(qf_config *c, const qf_store *store, qf_error *err) {
+    size_t low = count_matches(store, "*L_module.layers.*.mlp.down_proj.weight");
+    size_t high = count_matches(store, "*H_module.layers.*.mlp.down_proj.weight");
+    if (low != high || !low || low > QF_MAX_LAYERS / 2)
+        return qf_fail(err, "L_module has %zu layers and H_module %zu; they must be equal, and from 1 to %d",
+                       low, high, QF_MAX_LAYERS / 2);
+    c->layers = low + high;
+    for (size_t i = 1; i < c->layers; i++) c->layer[i] = c->layer[0];
+    c->architecture = &qf_hrm_text[count_matches(store, "*.self_attn.q_proj.weight") > 0];
+    return true;
+}
+
+#define HRM_TEXT                                                                                             \
+    "hrm_text", .prefix = "model.", .layer_prefix = "L_module.layers.",                                      \
+                .high_layer_prefix = "H_module.layers.", .read_config = read_config,                         \
+                .read_tensors = read_tensors
+#define SHARED_MODULES                                                                                       \
+    [QF_ROLE_EMBEDDING] = "embed_tokens", [QF_ROLE_HEAD] = "lm_head", [QF_ROLE_LOW_START] = "z_L_init$",     \
+    [QF_ROLE_DOWN] = "mlp.down_proj"
+
+/* As released, and as transformers holds it. */
+const qf_architecture qf_hrm_text[] = {
+    {HRM_TEXT, .modules = {SHARED_MODULES, [QF_ROLE_GATED_QKV] = "attn.gqkv_proj",
+                           [QF_ROLE_OUT] = "attn.o_proj", [QF_ROLE_GATE_UP] = "mlp.gate_up_proj"}},
+    {HRM_TEXT, .modules = {SHARED_MODULES, [QF_ROLE_ATTENTION_GATE] = "self_attn.gate_proj",
+                           [QF_ROLE_Q] = "self_attn.q_proj", [QF_ROLE_K] = "self_attn.k_proj",
+                           [QF_ROLE_V] = "self_attn.v_proj", [QF_ROLE_OUT] = "self_attn.o_proj",
+                           [QF_ROLE_GATE] = "mlp.gate_proj", [QF_ROLE_UP] = "mlp.up_proj"}},
+    {0},
+};

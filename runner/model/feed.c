@@ -1,0 +1,79 @@
+/* Feeding a session: the checks, and the state that rewinding leaves behind. */
+#include "pack/half.h"
+#include "runner/model/attention.h"
+#include "runner/model/delta.h"
+#include "runner/model/forward.h"
+
+#include <math.h>
+#include <string.h>
+
+QF_VECTORIZED static bool are_finite(const float *values, size_t count) {
+    uint32_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t magnitude = qf_float_bits(values[i]) & 0x7FFFFFFFU;
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    return largest < qf_float_bits(INFINITY);
+}
+
+static bool check_feed(const qr_session *s, const int32_t *tokens, size_t count, size_t scored,
+                       qf_error *err) {
+    if (!count || scored > count) return qf_fail(err, "cannot score %zu of %zu tokens", scored, count);
+    if (count > s->options.context - s->length)
+        return qf_fail(err, "%zu tokens don't fit in the context of %zu", s->length + count,
+                       s->options.context);
+    for (size_t i = 0; i < count; i++)
+        if (tokens[i] < 0 || (size_t)tokens[i] >= s->config->vocab)
+            return qf_fail(err, "token id %d is outside the model's vocabulary of %zu", tokens[i],
+                           s->config->vocab);
+    return true;
+}
+
+static void run_spans(qr_session *s, const int32_t *tokens, size_t count, float *logits, size_t scored) {
+    size_t first_scored = count - scored;
+    for (size_t start = 0; start < count; start += s->span) {
+        size_t end = qf_min(start + s->span, count), from = qf_min(qf_max(start, first_scored), end);
+        qr_run_span(s, tokens + start, end - start,
+                    from < end ? logits + (from - first_scored) * s->config->vocab : NULL, end - from);
+    }
+    s->current.length = s->length;
+}
+
+static void copy_recurrence(const qr_session *s, qr_recurrence *to, const qr_recurrence *from) {
+    const qf_delta *delta = &s->config->delta;
+    if (from->length)
+        memcpy(to->values, from->values, delta->layers * qr_delta_state_floats(delta) * sizeof(float));
+    to->length = from->length;
+}
+
+/* After a rewind the state is of too many tokens. It goes back to the saved one, or else to the start. */
+static void restore_recurrence(qr_session *s) {
+    size_t length = s->length;
+    if (s->saved.length > length) s->saved.length = 0;
+    if (s->current.length == length) return;
+    copy_recurrence(s, &s->current, &s->saved);
+    s->length = s->current.length;
+    run_spans(s, s->history + s->length, length - s->length, NULL, 0);
+}
+
+/* What is fed at once is what is likely to be taken back: guesses, or a turn of a conversation. */
+static void prepare_recurrence(qr_session *s, const int32_t *tokens, size_t count) {
+    restore_recurrence(s);
+    if (count > 1 && s->saved.length != s->length) copy_recurrence(s, &s->saved, &s->current);
+    memcpy(s->history + s->length, tokens, count * sizeof *tokens);
+}
+
+bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
+                     qf_error *err) {
+    if (!check_feed(session, tokens, count, scored, err)) return false;
+    size_t before = session->length;
+    if (before == 0) session->prompt = session->config->prefix_lm ? count : 0;
+    if (session->history) prepare_recurrence(session, tokens, count);
+    run_spans(session, tokens, count, logits, scored);
+    if (are_finite(logits, scored * session->config->vocab)) return true;
+    session->length = before;
+    qr_clear_cache(session, before, before + count);
+    return qf_fail(
+        err, "the model computed NaN or infinity within its first %zu tokens; its weights may be damaged",
+        before + count);
+}
