@@ -213,7 +213,10 @@ check-ternary: $(PROGRAMS) $(call venv,tests/oracle)
 	$(if $(and $(MODELS),$(TEXT)),,$(error usage: make check-ternary MODELS='DIRECTORY...' TEXT=wiki.test.raw))
 	@$(call python,tests/oracle) tests/oracle/check_ternary.py --bin $(BUILD)/bin --text "$(TEXT)" $(MODELS)
 
-.PHONY: check-dropin check-planes
+.PHONY: check-dropin check-planes check-topogpt2
+check-topogpt2: $(PROGRAMS) $(call venv,.ci)
+	@$(call python,.ci) -B tests/oracle/topogpt2.py check --bin $(BUILD)/bin
+
 check-dropin: $(DROPIN) $(call venv,.ci)
 	@$(call python,.ci) tests/oracle/check_dropin.py $(DROPIN)
 
@@ -240,6 +243,10 @@ bench: $(PROGRAMS) bench-model $(call venv,tests/bench)
 	@small=$$(tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS))); \
 	$(call python,tests/bench) -B tests/bench/bench.py --bin $(BUILD)/bin --large $(BENCH_MODEL) \
 	    $${small:+--small "$$small"} $(if $(PEER),--peer "$(PEER)") $(BENCH_OPTIONS)
+
+.PHONY: bench-families
+bench-families: $(PROGRAMS) $(call venv,tests/oracle)
+	@PYTHONPATH=tests/oracle $(call python,tests/oracle) -B tests/bench/families.py --bin $(BUILD)/bin --work $(BUILD)/bench
 
 ## Quality
 

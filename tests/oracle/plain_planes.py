@@ -8,7 +8,6 @@ check          has qquant export converted models, and compares this forward pas
 import argparse
 import json
 import shutil
-import struct
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from safetensors.numpy import save_file
 
 TESTDATA = Path(__file__).resolve().parents[2] / "testdata"
 RECORDINGS = TESTDATA / "plain-planes"
@@ -138,14 +138,7 @@ def forward(directory: Path, ids: Array) -> Array:
 
 
 def write_expected(path: Path, ids: Array, logits: Array) -> None:
-    header, data = {}, b""
-    for name, dtype, values in ("ids", "I32", ids.astype("<i4")), ("logits", "F32", logits.astype("<f4")):
-        offsets = [len(data), len(data) + values.nbytes]
-        header[name] = {"dtype": dtype, "shape": values.shape, "data_offsets": offsets}
-        data += values.tobytes()
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+    save_file({"ids": ids.astype("<i4"), "logits": np.ascontiguousarray(logits, "<f4")}, path)
 
 
 def make_config(hidden: int, inner: int, heads: int, kv_heads: int, head_dim: int, layers: int) -> Config:

@@ -49,6 +49,23 @@ def gpt2(**settings: object) -> Settings:
     return {"model_type": "gpt2", "vocab_size": 67, "n_positions": 96, **NO_SPECIAL_TOKENS, **settings}
 
 
+def hrm_text(**settings: object) -> Settings:
+    shape = {"head_dim": 24, "H_cycles": 2, "L_cycles": 3, "embedding_scale": 3.0}
+    return without(decoder("hrm_text", **(shape | settings)), "num_key_value_heads")
+
+
+def qwen3_5_text(**settings: object) -> Settings:
+    rope = PLAIN_ROPE | {"partial_rotary_factor": 0.25, "mrope_section": [2, 1, 1], "mrope_interleaved": True}
+    delta = {"linear_num_key_heads": 2, "linear_num_value_heads": 4, "linear_key_head_dim": 12}
+    shape = {"num_hidden_layers": 4, "head_dim": 32, "linear_value_head_dim": 20, "rope_parameters": rope}
+    # With a small epsilon, a first token's output follows the sign of q . k, which any rounding may flip.
+    return decoder("qwen3_5_text", rms_norm_eps=0.01, **(shape | delta | settings))
+
+
+TINY_VISION = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 2, "patch_size": 2}
+TINY_VISION |= {"out_hidden_size": 32, "num_position_embeddings": 4}
+
+
 def without(settings: Settings, *keys: str) -> Settings:
     return {key: value for key, value in settings.items() if key not in keys}
 
@@ -153,6 +170,54 @@ RECIPES = [
         "gpt2-layer-scaled",
         gpt2(n_embd=32, n_head=2, n_layer=3, n_inner=72, scale_attn_by_inverse_layer_idx=True),
         faults={"one scale for all layers": {"scale_attn_by_inverse_layer_idx": False}},
+    ),
+    Recipe(
+        "hrm-text",
+        hrm_text(),
+        prompt=13,
+        faults={
+            "a causal prompt": {"prefix_lm": False},
+            "swapped cycles": {"H_cycles": 3, "L_cycles": 2},
+            "an unscaled embedding": {"embedding_scale": 1.0},
+        },
+        respell=lambda config: (
+            without(old_spelling(config), "num_layers_per_stack") | {"num_hidden_layers": 2}
+        ),
+    ),
+    Recipe(
+        "hrm-text-split",
+        hrm_text(
+            H_cycles=3, L_cycles=2, num_hidden_layers=1, prefix_lm=False, mlp_bias=True, attention_bias=True
+        ),
+        original_names=False,
+    ),
+    Recipe(
+        "qwen3.5",
+        {
+            "model_type": "qwen3_5",
+            "text_config": qwen3_5_text(tie_word_embeddings=True),
+            "vision_config": TINY_VISION,
+            "tie_word_embeddings": True,
+        },
+        tokens=75,
+        faults={
+            "RoPE on half of a head": {
+                "text_config": qwen3_5_text(
+                    tie_word_embeddings=True, rope_parameters=PLAIN_ROPE | {"partial_rotary_factor": 0.5}
+                )
+            }
+        },
+    ),
+    Recipe(
+        "qwen3.5-text",
+        qwen3_5_text(
+            num_hidden_layers=3,
+            layer_types=["linear_attention", "full_attention", "linear_attention"],
+            linear_num_key_heads=1,
+            linear_num_value_heads=1,
+            linear_value_head_dim=136,
+            linear_conv_kernel_dim=3,
+        ),
     ),
 ]
 

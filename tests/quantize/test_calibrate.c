@@ -43,6 +43,9 @@ static const struct {
     {"qwen2-sliding", {"-tint3", "--head=int6:16", "--steps=Rotation,feedback"}},
     {"qwen3", {"-tint4:row", "--head=f32", "--threads=3"}},
     {"smollm3", {"--target-bpw=6", "--head-sketch", "--steps=scaling,search"}},
+    {"hrm-text", {"-tint4", "--head=int6", "--calibration-tokens=256"}},
+    {"qwen3.5", {"-tint4", "--outliers=0.05", "--calibration-tokens=256"}},
+    {"topogpt2", {"-tint4", "--residual-rank=2", "--calibration-tokens=256"}},
 };
 
 /* The walk never runs the files that it leads to, so this ties the two together. */
@@ -188,6 +191,17 @@ START_TEST(an_interrupted_run_resumes_to_the_same_bytes) {
 }
 END_TEST
 
+START_TEST(a_recurrent_model_resumes_to_the_same_bytes) {
+    letter_model("hrm-text", "source");
+    write_text(TEXT, letter_text(FITTED_TOKENS + HELD_OUT_TOKENS, 1));
+    size_t all = convert_within(SIZE_MAX, TEXT);
+    char *whole = copy_directory(OUT, "whole");
+    ck_assert_uint_eq(convert_within(all * 2 / 3, TEXT), 0);
+    ck_assert_uint_lt(convert_within(SIZE_MAX, TEXT), all);
+    assert_same_directories(whole, OUT);
+}
+END_TEST
+
 START_TEST(a_damaged_or_stale_stash_is_not_believed) {
     write_calibration_inputs();
     size_t all = convert_within(SIZE_MAX, TEXT);
@@ -222,5 +236,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, what_cannot_be_calibrated_is_refused);
     tcase_add_loop_test(tests, a_damaged_weight_stops_it, 0, 2);
     tcase_add_loop_test(tests, an_interrupted_run_resumes_to_the_same_bytes, 0, 2);
+    tcase_add_test(tests, a_recurrent_model_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_damaged_or_stale_stash_is_not_believed);
 }

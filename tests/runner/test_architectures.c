@@ -88,14 +88,21 @@ START_TEST(rewinding_forgets_later_tokens) {
     assert_ok(session, err);
 
     /* The detour is longer than any window, so it would overwrite a cache that kept only the window. */
-    size_t fork = c.r.tokens / 3;
+    size_t fork = c.r.prompt ? c.r.prompt : c.r.tokens / 3;
     feed_until(session, &c, fork, 0);
     assert_ok(qr_session_feed(session, c.r.ids, c.r.tokens - fork, NULL, 0, &err), err);
     qr_session_rewind(session, fork);
     feed_until(session, &c, fork + 1, 1);
     feed_until(session, &c, c.r.tokens, 5);
 
+    /* A DeltaNet goes back to the state that it saved, and then to before that. */
+    for (size_t kept = fork + 4; kept >= fork; kept -= 4) {
+        qr_session_rewind(session, kept);
+        feed_until(session, &c, kept + 2, 2);
+    }
+
     qr_session_rewind(session, 0);
+    if (c.r.prompt) feed_until(session, &c, c.r.prompt, 1);
     feed_until(session, &c, c.r.tokens, 1);
     qr_session_free(session);
     qr_model_close(model);
@@ -169,26 +176,31 @@ typedef struct {
     size_t count;
 } checkpoint;
 
-static void add_decoded(checkpoint *file, const qf_entry *entry, const qf_tensor *t, bool transpose) {
+static void add_decoded(checkpoint *file, const qf_module *original, const qf_tensor *t) {
+    qf_tensor stored = {.rows = t->rows,
+                        .cols = t->cols,
+                        .transposed = original->tensor.transposed,
+                        .planes = original->tensor.planes};
     float *row = test_alloc(t->cols, sizeof *row), *values = file->values + file->count;
     for (size_t r = 0; r < t->rows; r++) {
         qf_decode_row(t, r, row);
-        for (size_t c = 0; c < t->cols; c++) values[transpose ? c * t->rows + r : r * t->cols + c] = row[c];
+        for (size_t c = 0; c < t->cols; c++) values[qf_float_index(&stored, r, c)] = row[c];
     }
-    int rows = (int)(transpose ? t->cols : t->rows), cols = (int)(transpose ? t->rows : t->cols);
-    int start = (int)(file->count * sizeof *values), end = start + rows * cols * (int)sizeof *values;
-    json_t *shape = entry->rank == 1 ? json_pack("[i]", cols) : json_pack("[ii]", rows, cols);
+    const qf_entry *entry = original->weight;
+    int start = (int)(file->count * sizeof *values), end = start + (int)(t->rows * t->cols * sizeof *values);
+    json_t *shape = json_array();
+    for (size_t i = 0; i < entry->rank; i++) json_array_append_new(shape, json_integer((int)entry->shape[i]));
     json_t *item = json_pack("{ss so s[ii]}", "dtype", "F32", "shape", shape, "data_offsets", start, end);
     ck_assert_int_eq(json_object_set_new(file->header, entry->name, item), 0);
     file->count += t->rows * t->cols;
 }
 
-static void add_modules(checkpoint *file, const qf_modules *modules, bool transposed) {
+static void add_modules(checkpoint *file, const qf_modules *modules, const qf_modules *originals) {
     for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
         const qf_module *module = &modules->role[role];
         if (!module->weight || json_object_get(file->header, module->weight->name)) continue; /* or tied */
-        add_decoded(file, module->weight, &module->tensor, transposed && qf_is_projection(role));
-        if (module->bias) add_decoded(file, module->bias, &module->bias->tensor, false);
+        add_decoded(file, &originals->role[role], &module->tensor);
+        if (module->bias) add_decoded(file, &(qf_module){.weight = module->bias}, &module->bias->tensor);
     }
 }
 
@@ -203,21 +215,27 @@ static void write_checkpoint(const checkpoint *file, const char *path) {
 }
 
 /* Writes a converted model's decoded weights as a plain checkpoint, and returns its directory. */
-static char *decode_to_checkpoint(const char *converted, const qf_encoding *encoding) {
+static char *decode_to_checkpoint(const char *converted, const char *source, const qf_encoding *encoding) {
     qf_error err;
     qf_store store;
     qf_model model;
     assert_ok(qf_store_open(&store, converted, &err), err);
     assert_ok(qf_model_bind(&model, &store, &err) == QF_BOUND, err);
-    ck_assert_ptr_eq(model.layers[0].role[QF_ROLE_DOWN].tensor.encoding, encoding);
+    ck_assert_ptr_eq(
+        model.layers[0].role[model.config.torus.rings ? QF_ROLE_SPECTRAL : QF_ROLE_DOWN].tensor.encoding,
+        encoding);
+    qr_model *opened = qr_model_open(source, &err);
+    assert_ok(opened, err);
+    const qf_model *original = qr_model_weights(opened);
 
     size_t weights = 0;
     for (size_t i = 0; i < store.entry_count; i++)
         weights += store.entries[i].tensor.rows * store.entries[i].tensor.cols;
     checkpoint file = {parse_json("{}"), test_alloc(weights, sizeof(float)), 0};
-    add_modules(&file, &model.shared, false);
+    add_modules(&file, &model.shared, &original->shared);
     for (size_t layer = 0; layer < model.config.layers; layer++)
-        add_modules(&file, &model.layers[layer], model.config.architecture->transposed);
+        add_modules(&file, &model.layers[layer], &original->layers[layer]);
+    qr_model_close(opened);
     qf_model_release(&model);
     qf_store_close(&store);
 
@@ -232,7 +250,7 @@ START_TEST(quantized_models_compute_with_their_decoded_weights) {
     c.r.tokens = SHORT_TOKENS;
     for (size_t i = 0; i < QF_COUNT(encodings); i++) {
         const char *type = encodings[i]->name, *converted = convert(&c.r, type);
-        const char *decoded = decode_to_checkpoint(converted, encodings[i]);
+        const char *decoded = decode_to_checkpoint(converted, c.r.directory, encodings[i]);
         const float *expected = replay(&whole.r, decoded, exact_options("scalar"), whole.r.tokens);
         assert_same_model(&whole, replay(&whole.r, converted, exact_options(whole.isa), whole.r.tokens),
                           expected, EXACT_TOLERANCE, type);

@@ -339,9 +339,50 @@ START_TEST(attend) {
 }
 END_TEST
 
+START_TEST(add_products) {
+    uint64_t seed = 9;
+    for (size_t c = 0; c < QF_COUNT(counts); c++) {
+        size_t count = counts[c];
+        context = format_text("%s, %zu values", qr_levels[_i].name, count);
+        const float *x = random_floats(count, 1, &seed), *factors = random_floats(count, 1, &seed);
+        float *y = random_floats(count, 1, &seed), *expected = copy_floats(y, count);
+        scalar->add_products(expected, x, factors, count);
+        qr_levels[_i].kernels->add_products(y, x, factors, count);
+        check_same("y", y, expected, count);
+    }
+}
+END_TEST
+
+/* All inputs are within 1, and a key's add up to 1 at most, so a cell stays within 3. */
+START_TEST(update_delta) {
+    static const size_t rows[] = {1, 12, 128};
+    uint64_t seed = 10;
+    for (size_t c = 0; c < QF_COUNT(counts); c++) {
+        size_t keys = rows[c % QF_COUNT(rows)], values = counts[c];
+        context = format_text("%s, %zu by %zu", qr_levels[_i].name, keys, values);
+        qr_delta token = {keys,
+                          values,
+                          random_floats(keys, 1 / (float)keys, &seed),
+                          random_floats(keys, 1 / (float)keys, &seed),
+                          random_floats(values, 1, &seed),
+                          0.9F,
+                          0.6F};
+        float *state = random_floats(keys * values, 1, &seed),
+              *expected_state = copy_floats(state, keys * values);
+        float *out = blank_floats(values), *expected = blank_floats(values);
+        scalar->update_delta(expected_state, &token, expected);
+        qr_levels[_i].kernels->update_delta(state, &token, out);
+        for (size_t i = 0; i < keys * values; i++)
+            check_close("state", i, state[i], expected_state[i], 3 * sum_error(8));
+        for (size_t i = 0; i < values; i++)
+            check_close("out", i, out[i], expected[i], 3 * sum_error(8 * keys));
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
-    const TTest *const at_each_level[] = {normalize,    activate,    rotate, add_scaled,
-                                          exponentiate, read_memory, attend};
+    const TTest *const at_each_level[] = {normalize,   activate, rotate,       add_scaled,  exponentiate,
+                                          read_memory, attend,   add_products, update_delta};
     /* Level 0 is scalar, which must agree with itself in place and must read every byte. */
     tcase_add_loop_test(tests, normalize, 0, 1);
     tcase_add_loop_test(tests, activate, 0, 1);

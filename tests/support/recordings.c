@@ -21,7 +21,9 @@ recording load_recording(const char *directory) {
     assert_ok(qf_store_open(&store, format_text("%s/expected.safetensors", directory), &err), err);
     const qf_entry *ids = find_entry(&store, "ids", "I32"), *logits = find_entry(&store, "logits", "F32");
     ck_assert_uint_eq(ids->shape[0], logits->shape[0]);
-    recording r = {directory, logits->shape[0], logits->shape[1], copy_values(ids), copy_values(logits)};
+    const qf_entry *prompt = qf_store_find(&store, "prompt");
+    recording r = {directory,        logits->shape[0],    logits->shape[1],
+                   copy_values(ids), copy_values(logits), prompt ? prompt->shape[0] : 0};
     qf_store_close(&store);
     return r;
 }
@@ -38,8 +40,8 @@ float *replay(const recording *r, const char *path, qr_options options, size_t b
     qr_session *session = qr_session_new(model, &options, &err);
     assert_ok(session, err);
     float *logits = test_alloc(r->tokens * r->vocab, sizeof *logits);
-    for (size_t first = 0; first < r->tokens; first += batch) {
-        size_t count = qf_min(batch, r->tokens - first);
+    for (size_t first = 0, count; first < r->tokens; first += count) {
+        count = first < r->prompt ? r->prompt : qf_min(batch, r->tokens - first);
         assert_ok(qr_session_feed(session, r->ids + first, count, logits + first * r->vocab, count, &err),
                   err);
     }

@@ -17,6 +17,7 @@ typedef struct {
     size_t tokens, vocab;
     const int32_t *ids;
     const float *logits; /* [tokens][vocab] */
+    size_t prompt;       /* of a prefix model; otherwise 0 */
 } recording;
 
 /* Reads expected.safetensors in a model's directory. */
@@ -26,7 +27,7 @@ recording load_recording(const char *directory);
 qr_options exact_options(const char *isa);
 
 /* Returns the logits at every position, from a new session of the model at `path` that is fed the
- * recording's ids `batch` at a time. */
+ * recording's prompt, and then its ids `batch` at a time. */
 float *replay(const recording *r, const char *path, qr_options options, size_t batch);
 
 /* Fails unless logits[rows][vocab] are within `tolerance` times the largest of `expected`. */
