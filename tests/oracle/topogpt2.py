@@ -1,6 +1,6 @@
 """TopoGPT2 in float64 NumPy, with a library's Fourier transforms and no shortcuts.
 
-`record` writes testdata/models/topogpt2. `check` compares qrun with this on a random model of the `small` preset.
+`record` writes testdata/models/topogpt2. `check` compares qrun with this at the `small` preset.
 """
 
 import argparse
@@ -260,7 +260,7 @@ def main() -> int:
         errors = dict(check(arguments.bin, Path(scratch)))
     for kind, error in errors.items():
         print(
-            f"{'passed' if error <= TOLERANCE else 'failed'} TopoGPT2 small, {kind}: {error:.1e} of the largest logit"
+            f"{'passed' if error <= TOLERANCE else 'failed'} TopoGPT2 small, {kind}: {error:.1e}"
         )
     return int(not all(error <= TOLERANCE for error in errors.values()))
 

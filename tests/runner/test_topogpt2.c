@@ -131,11 +131,9 @@ START_TEST(the_heads_are_never_guessed) {
 END_TEST
 
 START_TEST(a_table_of_cosines_gives_the_heads_and_only_hints_at_the_context) {
-    const char *model = without_frequencies();
     static const float cosines[8][12];
-    change_safetensors(
-        scratch_path("source/model.safetensors"),
-        (test_tensor){"layers.0.attn.rope.cos_cache", "F32", "[8, 12]", cosines, sizeof cosines});
+    const char *model = without_frequencies(
+        &(test_tensor){"layers.0.attn.rope.cos_cache", "F32", "[8, 12]", cosines, sizeof cosines});
     ck_assert_double_eq(number_at(inspected(model), "context"), 8);
     recording r = load_recording(TINY);
     qr_options options = exact_options(NULL);
