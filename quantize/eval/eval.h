@@ -8,7 +8,6 @@
 
 typedef struct {
     const char *model, *reference; /* anything that qr_model_open takes; the reference may be a GGUF */
-    const char *tokenizer;         /* for a reference that has none; NULL for the model's */
     const char *text;              /* a file, plain or gzipped */
     size_t context;                /* tokens in a window; 0 for the default */
     size_t windows;                /* the most to score; 0 for all */
@@ -17,6 +16,7 @@ typedef struct {
      * exact path, with the CPU's best instructions. */
     qr_options options;
     qq_progress progress;
+    const char *tokenizer; /* for a reference that has none; NULL for the model's */
 } qq_evaluation;
 
 /* Returns the result, warnings included, or NULL. Writes nothing. */

@@ -259,9 +259,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         errors = dict(check(arguments.bin, Path(scratch)))
     for kind, error in errors.items():
-        print(
-            f"{'passed' if error <= TOLERANCE else 'failed'} TopoGPT2 small, {kind}: {error:.1e}"
-        )
+        print(f"{'passed' if error <= TOLERANCE else 'failed'} TopoGPT2 small, {kind}: {error:.1e}")
     return int(not all(error <= TOLERANCE for error in errors.values()))
 
 
