@@ -4,9 +4,8 @@ import math
 
 import torch
 from topogpt2 import Shape, hamilton
+from torch import Tensor
 from torch.nn import functional
-
-Tensor = torch.Tensor
 
 
 class TopoGPT2:

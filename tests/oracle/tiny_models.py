@@ -78,7 +78,7 @@ def randomize(model: Any, generator: torch.Generator) -> None:
         if is_norm_weight(name, weight):
             weight.add_(0.3 * noise)  # some families store a gain less 1
         elif name.endswith("A_log"):
-            weight.copy_(noise * 0.5 - 3)  # or the state would forget at once
+            weight.copy_(noise * 0.5 - 2.5)  # or the state would forget at once
         elif name.endswith("linear_attn.out_proj.weight"):
             weight.copy_(0.5 * noise * weight.shape[1] ** -0.5)  # or it would swamp the stream
         elif weight.dim() == 3:

@@ -12,12 +12,13 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from converted import Converted
 from safetensors.numpy import save_file
 
-Array = np.ndarray
+Array: TypeAlias = np.ndarray
 TOLERANCE = 1e-4
 TYPES = (
     "f64",
@@ -240,7 +241,16 @@ def check(programs: Path, scratch: Path) -> Iterator[tuple[str, float]]:
     for kind in ("checkpoint", *TYPES):
         model = scratch if kind == "checkpoint" else scratch / "out"
         if model != scratch:
-            convert = [programs / "qquant", "convert", scratch, "-o", model, "-t", kind, "--force"]
+            convert = [
+                str(programs / "qquant"),
+                "convert",
+                str(scratch),
+                "-o",
+                str(model),
+                "-t",
+                kind,
+                "--force",
+            ]
             subprocess.run(convert, check=True, capture_output=True)
         expected = Reference(SMALL, weights if model == scratch else Converted(model)).logits(ids)
         options = ["--ids", ",".join(map(str, ids)), "--prefill=13", "--activations=f32", "--kv=f32"]
