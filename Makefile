@@ -4,9 +4,9 @@ BUILD ?= build
 CFLAGS ?= -O3 -g1
 PKG_CONFIG ?= pkg-config
 PACKAGES := gcc libc6-dev pkgconf libjansson-dev zlib1g-dev libdeflate-dev libpcre2-dev libutf8proc-dev \
-            libopenblas-dev liblapacke-dev check curl ca-certificates
+            libedit-dev libopenblas-dev liblapacke-dev check curl ca-certificates
 
-.PHONY: all deps demo test check-real bench bench-model lint lint-format lint-python lint-shell format clean
+.PHONY: all deps demo test check-real bench bench-model lint lint-includes lint-format lint-python lint-shell format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -52,8 +52,10 @@ LIBCLI := $(BUILD)/obj/libcli.a
 LIBQUANTIZE := $(BUILD)/obj/libquantize.a
 PROGRAMS := $(BUILD)/bin/qquant $(BUILD)/bin/qrun
 DROPIN := $(BUILD)/lib/ternary_kernel.so
+SONAME := libqrun.so.0
+LIBRARY := $(BUILD)/lib/$(SONAME)
 
-all: $(DROPIN) $(PROGRAMS)
+all: $(DROPIN) $(LIBRARY) $(PROGRAMS)
 
 deps:
 	@.ci/install_packages.sh $(PACKAGES)
@@ -79,7 +81,7 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
 
 $(LIBQFORMAT): $(call objects,pack formats formats/families)
-$(LIBRUNNER): $(call objects,runner runner/chat runner/kernels runner/model runner/text)
+$(LIBRUNNER): $(call objects,runner runner/chat runner/kernels runner/model runner/template runner/text)
 $(LIBCLI): $(call objects,runner/cli)
 $(LIBQUANTIZE): $(call objects,quantize $(filter-out quantize/command,$(patsubst %/,%,$(wildcard quantize/*/))))
 $(BUILD)/obj/%.a: | $(DEPS)
@@ -87,7 +89,7 @@ $(BUILD)/obj/%.a: | $(DEPS)
 	$(call show,archive $@) $(AR) rcs $@ $^
 
 $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link)
+	$(call link,-ledit)
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$(BLAS))
 
@@ -100,6 +102,49 @@ $(DROPIN): $(call objects,runner/dropin) $(LIBRUNNER) $(LIBQFORMAT)
 	@mkdir -p $(@D)
 	$(call show,link $@) $(CC) $(CFLAGS) $(LDFLAGS) -shared $^ -Wl,--exclude-libs,ALL,--gc-sections,-z,nodelete \
 	    -lm -pthread -o $@
+
+$(LIBRARY): $(call objects,runner/library) $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,-shared -Xlinker --exclude-libs=ALL -Xlinker -soname=$(SONAME))
+
+## Installing
+
+PREFIX ?= /usr/local
+LIBDIR ?= $(PREFIX)/lib
+SHARE = $(DESTDIR)$(PREFIX)/share
+PAGES := $(BUILD)/man/qquant.1 $(BUILD)/man/qrun.1
+TARBALL := $(BUILD)/qquant-$(VERSION).tar.gz
+.PHONY: install uninstall dist check-install
+
+$(BUILD)/man/%.1: $(BUILD)/bin/% docs/shell/man_page.sh
+	@mkdir -p $(@D) && docs/shell/man_page.sh $< >$@
+
+install: $(PROGRAMS) $(LIBRARY) $(PAGES)
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(PROGRAMS)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" runner/library/qrun.h
+	install -D -m 644 -t "$(DESTDIR)$(LIBDIR)" $(LIBRARY)
+	ln -sf $(SONAME) "$(DESTDIR)$(LIBDIR)/libqrun.so"
+	sed -e 's|@VERSION@|$(VERSION)|' -e 's|@INCLUDEDIR@|$(PREFIX)/include|' -e 's|@LIBDIR@|$(LIBDIR)|' \
+	    runner/library/qrun.pc.in | install -D -m 644 /dev/stdin "$(DESTDIR)$(LIBDIR)/pkgconfig/qrun.pc"
+	install -D -m 644 -t "$(SHARE)/man/man1" $(PAGES)
+	install -D -m 644 docs/shell/completion.bash "$(SHARE)/bash-completion/completions/qquant"
+	ln -sf qquant "$(SHARE)/bash-completion/completions/qrun"
+	install -D -m 644 -t "$(SHARE)/doc/qquant" $(wildcard docs/*.md docs/*.svg)
+	install -D -m 644 -t "$(SHARE)/doc/qquant/examples" docs/examples/*.c
+
+uninstall:
+	rm -f "$(DESTDIR)$(PREFIX)/include/qrun.h" $(foreach file,libqrun.so $(SONAME) pkgconfig/qrun.pc,"$(DESTDIR)$(LIBDIR)/$(file)")
+	rm -f $(foreach name,qquant qrun,"$(DESTDIR)$(PREFIX)/bin/$(name)" "$(SHARE)/man/man1/$(name).1" \
+	    "$(SHARE)/bash-completion/completions/$(name)")
+	rm -rf "$(SHARE)/doc/qquant"
+
+# It needs no git, so a tarball can make itself again.
+dist:
+	@mkdir -p $(BUILD)
+	tar -czf $(TARBALL) --sort=name --owner=0 --group=0 --exclude=__pycache__ --transform='s|^|qquant-$(VERSION)/|' \
+	    Makefile README.md docs formats pack quantize runner testdata tests .ci .clang-* .gitignore .mypy.ini .ruff.toml
+
+check-install: dist
+	@tests/check_install.sh $(TARBALL)
 
 ## Tests
 
@@ -120,6 +165,7 @@ $(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call obje
 
 $(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
 $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
+$(BUILD)/tests/runner/test_library: $(call objects,runner/library) $(LIBRUNNER) $(LIBQFORMAT)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<
@@ -271,15 +317,18 @@ quality-steps: $(PROGRAMS) $(call venv,tests/quality)
 
 ## Lint
 
-find_files = $(sort $(shell find $(wildcard pack formats runner quantize tests .ci) -name '$1'))
+find_files = $(sort $(shell find $(wildcard pack formats runner quantize tests docs .ci) -name '$1'))
 C_FILES := $(call find_files,*.[ch])
 TIDY := $(addprefix tidy/,$(filter-out $(FOREIGN) %.h,$(C_FILES)))
 .PHONY: $(TIDY)
 
-lint: lint-format lint-python lint-shell $(TIDY)
+lint: lint-includes lint-format lint-python lint-shell $(TIDY)
 
 $(TIDY): tidy/%: | $(DEPS)
-	$(call show,clang-tidy $*) clang-tidy --quiet $* -- $(LANGUAGE) $(call isa_flags,$*) -fno-caret-diagnostics
+	$(call show,clang-tidy $*) clang-tidy --quiet $* -- $(LANGUAGE) -Irunner/library $(call isa_flags,$*) -fno-caret-diagnostics
+
+lint-includes:
+	tests/check_includes.sh
 
 lint-format: | $(DEPS)
 	$(call show,clang-format) clang-format --dry-run --Werror $(C_FILES)
@@ -290,7 +339,7 @@ lint-python: $(call venv,.ci)
 	$(call python,.ci) -m mypy tests
 
 lint-shell: | $(DEPS)
-	shellcheck .ci/run $(call find_files,*.sh)
+	shellcheck .ci/run $(call find_files,*.sh) $(call find_files,*.bash)
 
 format: $(call venv,.ci)
 	$(call show,clang-format) clang-format -i $(C_FILES)

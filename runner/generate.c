@@ -169,6 +169,17 @@ static bool run(generation *g, qf_error *err) {
     return emit(g, held_back, size, true, err);
 }
 
+void qr_switch_sequence(qr_session *session, qr_tokens *held, qr_tokens *next) {
+    size_t most =
+               qr_model_config(qr_session_model(session))->prefix_lm ? 0 : qf_min(held->count, next->count),
+           shared = 0;
+    while (shared < most && held->ids[shared] == next->ids[shared]) shared++;
+    qr_session_rewind(session, shared);
+    qr_tokens before = *held;
+    *held = *next;
+    *next = before;
+}
+
 bool qr_generate(qr_session *session, const qr_tokenizer *tokenizer, const qr_generation_config *config,
                  qr_tokens *sequence, qr_text_sink sink, qr_outcome *outcome, qf_error *err) {
     *outcome = (qr_outcome){0};

@@ -32,6 +32,10 @@ typedef struct {
     void *context;
 } qr_text_sink;
 
+/* Swaps `held`, which the session holds the start of, with `next`, and keeps of the cache what they share. A
+ * prefix model keeps nothing. */
+void qr_switch_sequence(qr_session *session, qr_tokens *held, qr_tokens *next);
+
 /* Appends new tokens to `sequence`, which is not empty, up to the session's context. The session must
  * hold the first qr_session_length tokens of the sequence, and only the rest is fed. That is still so
  * afterwards, so a conversation goes on by appending to the sequence and calling again. Each call

@@ -109,11 +109,8 @@ static void list_unapplied(qr_generation_config *config, const json_t *json) {
     }
 }
 
-static bool read_settings(qr_generation_config *config, const json_t *json, qf_error *err) {
-    const json_t *do_sample = qf_json_get(json, "do_sample");
-    if (do_sample && !json_is_boolean(do_sample)) return qf_fail(err, "do_sample must be true or false");
-    config->do_sample = json_is_true(do_sample);
-    list_unapplied(config, json);
+static bool read_numbers(qr_generation_config *config, const json_t *json, qf_error *err) {
+    config->has_own_length |= qf_json_get(json, "max_new_tokens") != NULL;
     qr_sampling *sampling = &config->sampling;
     return read_number(json, "temperature", 0, INFINITY, &sampling->temperature, err) &&
            read_top_k(json, &sampling->top_k, err) &&
@@ -124,6 +121,44 @@ static bool read_settings(qr_generation_config *config, const json_t *json, qf_e
            read_size(json, "no_repeat_ngram_size", &sampling->no_repeat_ngram, err) &&
            read_size(json, "max_new_tokens", &config->max_new_tokens, err) &&
            read_size(json, "min_new_tokens", &config->min_new_tokens, err);
+}
+
+static bool read_settings(qr_generation_config *config, const json_t *json, qf_error *err) {
+    const json_t *do_sample = qf_json_get(json, "do_sample");
+    if (do_sample && !json_is_boolean(do_sample)) return qf_fail(err, "do_sample must be true or false");
+    config->do_sample = json_is_true(do_sample);
+    list_unapplied(config, json);
+    return read_numbers(config, json, err);
+}
+
+bool qr_generation_config_set(qr_generation_config *config, const char *key, double value, qf_error *err) {
+    enum { SAMPLING_KEYS = 4 };
+    static const char *const keys[] = {
+        "temperature",          "top_k",          "top_p",          "min_p", "repetition_penalty",
+        "no_repeat_ngram_size", "max_new_tokens", "min_new_tokens", "seed"};
+    size_t index = 0, seed = config->sampling.seed;
+    while (index < QF_COUNT(keys) && strcmp(key, keys[index]) != 0) index++;
+    if (index == QF_COUNT(keys)) return qf_fail(err, "there is no setting called %s", key);
+    if (!isfinite(value)) return qf_fail(err, "%s must be finite", key);
+    qr_generation_config changed = *config;
+    json_t *json = json_pack("{sf}", key, value);
+    bool ok = (json || qf_fail(err, "out of memory")) && read_numbers(&changed, json, err) &&
+              read_size(json, "seed", &seed, err);
+    json_decref(json);
+    changed.sampling.seed = seed;
+    changed.do_sample |= index < SAMPLING_KEYS;
+    if (ok) *config = changed;
+    return ok;
+}
+
+void qr_lift_default_length(qr_generation_config *config) {
+    if (!config->has_own_length) config->max_new_tokens = INT32_MAX;
+}
+
+bool qr_encode_prompt(const qr_tokenizer *tokenizer, const qr_generation_config *config, const char *text,
+                      size_t size, qr_tokens *tokens, qf_error *err) {
+    return qr_encode(tokenizer, text, size, QR_ADD_SPECIAL | QR_MATCH_SPECIAL, tokens, err) &&
+           (tokens->count > 0 || config->bos < 0 || qr_tokens_push(tokens, config->bos, err));
 }
 
 /* In order of precedence for BOS. */

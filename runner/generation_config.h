@@ -6,7 +6,7 @@
 #include "runner/sampling.h"
 #include "runner/text/tokenizer.h"
 
-enum { QR_MAX_STOP_TOKENS = 256, QR_DEFAULT_NEW_TOKENS = 256, QR_MAX_SETTINGS_BYTES = 32 << 20 };
+enum { QR_MAX_STOP_TOKENS = 256, QR_DEFAULT_NEW_TOKENS = 256 };
 #define QR_MIN_PENALTY 0.001
 #define QR_MAX_PENALTY 1000.0
 
@@ -14,6 +14,7 @@ typedef struct {
     qr_sampling sampling;
     bool do_sample; /* when false, the likeliest token is taken whatever the temperature */
     size_t max_new_tokens;
+    bool has_own_length;   /* that is not just our default */
     size_t min_new_tokens; /* no stop token is chosen before this many */
     bool speculate;        /* check guesses from the context in batches; the tokens are the same */
     bool is_conditioned;   /* the prompt goes in a frame: see conditions.h */
@@ -29,6 +30,17 @@ typedef struct {
  * file, config.json and tokenizer_config.json together. Any of the three may be absent. */
 bool qr_generation_config_load(qr_generation_config *config, const qf_store *store,
                                const qr_tokenizer *tokenizer, qf_error *err);
+
+/* Sets one of the numbers of generation_config.json, or "seed". A temperature or a filter turns sampling on.
+ */
+bool qr_generation_config_set(qr_generation_config *config, const char *key, double value, qf_error *err);
+
+/* An answer in a chat ends by itself, so it gets no limit that nobody asked for. */
+void qr_lift_default_length(qr_generation_config *config);
+
+/* Appends a plain prompt's ids, as the `tokenizers` library makes them. One that has none becomes BOS. */
+bool qr_encode_prompt(const qr_tokenizer *tokenizer, const qr_generation_config *config, const char *text,
+                      size_t size, qr_tokens *tokens, qf_error *err);
 
 bool qr_is_stop_token(const qr_generation_config *config, int32_t id);
 

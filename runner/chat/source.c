@@ -1,6 +1,7 @@
 #include "runner/chat/source.h"
 
 #include "formats/text.h"
+#include "runner/template/template.h"
 
 #include <stdlib.h>
 

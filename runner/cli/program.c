@@ -7,12 +7,25 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t reader_left;
 
 static void note_closed_pipe(int signal_number) {
     (void)signal_number;
     reader_left = true;
+}
+
+/* What touching a mapped file gives once it has been cut short, as `cp` does before it writes. */
+static void leave_changed_file(int signal_number) {
+    static const char message[] =
+        ": error: a file was overwritten or became unreadable while in use; run the command again\n";
+    const struct iovec parts[] = {{(void *)cli_program, strlen(cli_program)},
+                                  {(void *)message, sizeof message - 1}};
+    (void)signal_number;
+    (void)!writev(STDERR_FILENO, parts, QF_COUNT(parts));
+    _exit(CLI_FAILED);
 }
 
 static void print_commands(FILE *stream, const char *summary, const cli_command *const *commands) {
@@ -59,5 +72,6 @@ int cli_main(const char *program, const char *summary, const cli_command *const 
     cli_program = program;
     setvbuf(stderr, NULL, _IOLBF, 0); /* messages are escaped a character at a time */
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = note_closed_pipe, .sa_flags = SA_RESTART}, NULL);
+    sigaction(SIGBUS, &(struct sigaction){.sa_handler = leave_changed_file}, NULL);
     return cli_finish(dispatch(summary, commands, argc, argv));
 }

@@ -6,7 +6,7 @@
 #include "runner/cli/terminal.h"
 #include "runner/text/tokenizer.h"
 
-extern const cli_command generate_command, tokenize_command, logits_command, perplexity_command,
+extern const cli_command generate_command, chat_command, tokenize_command, logits_command, perplexity_command,
     bench_command;
 
 /* A model and what runs it. Start from zeros and the options; each member is NULL until opened. */

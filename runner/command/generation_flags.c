@@ -24,7 +24,7 @@ generation_table generation_options(generation_flags *flags) {
     };
     return (generation_table){{
         {"max-new-tokens", 'n', CLI_SIZE, &flags->max_new_tokens, "N",
-         "stop after N tokens (default: the model's, or 256)", .max = max_count},
+         "stop after N tokens (default: the model's, or 256; in a chat, no limit)", .max = max_count},
         {"min-new-tokens", 0, CLI_SIZE, &flags->min_new_tokens, "N", "allow no stop token before N tokens",
          .max = max_count},
         {"stop", 0, CLI_LIST, &flags->stops, "TEXT", .help = "stop before this text; may be repeated"},

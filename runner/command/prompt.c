@@ -9,48 +9,98 @@
 #include <strings.h>
 #include <unistd.h>
 
-prompt_table prompt_options(prompt_source *source) {
+prompt_table prompt_source_options(prompter *p) {
     return (prompt_table){{
-        {"prompt", 'p', CLI_TEXT, &source->text, "TEXT", .help = "the prompt (default: standard input)"},
-        {"prompt-file", 0, CLI_TEXT, &source->file, "FILE",
+        {"prompt", 'p', CLI_TEXT, &p->text, "TEXT", .help = "the prompt (default: standard input)"},
+        {"prompt-file", 0, CLI_TEXT, &p->file, "FILE",
          .help = "read the prompt from a UTF-8 file of up to 8 MB"},
-        {"condition", 0, CLI_TEXT, &source->conditions, "LIST",
+        {"chat", 0, CLI_FLAG, &p->is_chat,
+         .help = "make the prompt a user's message, in the model's chat template"},
+    }};
+}
+
+prompt_table prompt_form_options(prompter *p) {
+    return (prompt_table){{
+        {"system", 0, CLI_TEXT, &p->system, "TEXT", .help = "a chat's system message"},
+        {"no-think", 0, CLI_FLAG, &p->skips_thinking,
+         .help = "ask a chat model that can reason first not to"},
+        {"condition", 0, CLI_TEXT, &p->conditions, "LIST",
          .help = "for HRM-Text: direct (default), cot, noisy or synth, or none for no frame"},
     }};
 }
 
-int prompt_check_usage(const cli_command *command, const prompt_source *source) {
-    if (source->text && source->file)
-        return cli_usage_error(command, "give --prompt or --prompt-file, not both");
+int prompt_check_usage(const cli_command *command, const prompter *p) {
+    if (p->text && p->file) return cli_usage_error(command, "give --prompt or --prompt-file, not both");
+    if ((p->system || p->skips_thinking) && !p->is_chat)
+        return cli_usage_error(command, "--system and --no-think need --chat");
     return CLI_DONE;
 }
 
-static bool read_prompt(const prompt_source *source, qf_text *text, qf_error *err) {
-    if (source->text) {
-        *text = (qf_text){strdup(source->text), strlen(source->text)};
-        if (!text->data) return qf_fail(err, "out of memory");
-        return qf_check_utf8(text->data, text->size, err) || qf_fail_in(err, "--prompt");
-    }
-    const char *path = source->file && strcmp(source->file, "-") != 0 ? source->file : NULL;
-    if (!path && isatty(STDIN_FILENO)) cli_note("Type the prompt, and end it with Ctrl-D.");
-    return qf_read_text(text, path, MAX_PROMPT_BYTES, err);
+static bool wants_no_frame(const prompter *p) {
+    return p->conditions && strcasecmp(p->conditions, "none") == 0;
 }
 
-static bool encode_text(const prompt_source *source, const qr_tokenizer *tokenizer,
-                        const qr_generation_config *config, qf_text text, qr_tokens *tokens, qf_error *err) {
-    bool wants_none = source->conditions && strcasecmp(source->conditions, "none") == 0;
-    if (config->is_conditioned && !wants_none)
-        return qr_encode_conditioned(tokenizer, source->conditions, text.data, text.size, tokens, err);
-    if (source->conditions && !wants_none)
+bool prompt_is_framed(const prompter *p) {
+    return p->config.is_conditioned && !wants_no_frame(p);
+}
+
+static bool open_chat(prompter *p, qf_error *err) {
+    if (p->chat.template) return true;
+    qr_chat_close(&p->chat);
+    return qr_chat_open(&p->chat, p->store, err) &&
+           (!p->skips_thinking ||
+            json_object_set_new(p->chat.variables, "enable_thinking", json_false()) == 0 ||
+            qf_fail(err, "out of memory"));
+}
+
+bool prompter_open(prompter *p, const qf_store *store, const qr_tokenizer *tokenizer, qf_error *err) {
+    p->store = store;
+    p->tokenizer = tokenizer;
+    if (!qr_generation_config_load(&p->config, store, tokenizer, err)) return false;
+    if (p->conditions && !p->config.is_conditioned && !wants_no_frame(p))
         return qf_fail(err, "--condition is for HRM-Text models whose tokenizer has the condition tokens");
-    return qr_encode(tokenizer, text.data, text.size, QR_ADD_SPECIAL | QR_MATCH_SPECIAL, tokens, err) &&
-           (tokens->count > 0 || config->bos < 0 || qr_tokens_push(tokens, config->bos, err));
+    if (prompt_is_framed(p)) return !p->system || qf_fail(err, "HRM-Text's prompts have no system message");
+    return !p->is_chat || open_chat(p, err);
 }
 
-bool prompt_encode(const prompt_source *source, const qr_tokenizer *tokenizer,
-                   const qr_generation_config *config, qr_tokens *tokens, qf_error *err) {
-    qf_text text = {0};
-    bool ok = read_prompt(source, &text, err) && encode_text(source, tokenizer, config, text, tokens, err);
+void prompter_close(prompter *p) {
+    qr_chat_close(&p->chat);
+}
+
+bool prompt_encode_messages(prompter *p, json_t *messages, qr_tokens *tokens, qf_error *err) {
+    if (prompt_is_framed(p)) return qf_fail(err, "HRM-Text takes a prompt, not messages");
+    bool adds_system =
+        p->system && !qf_json_is(json_object_get(json_array_get(messages, 0), "role"), "system");
+    json_t *all = json_array();
+    bool ok = open_chat(p, err) &&
+              (!adds_system || qr_add_message(all, "system", (qr_span){p->system, strlen(p->system)}, err)) &&
+              (json_array_extend(all, messages) == 0 || qf_fail(err, "out of memory")) &&
+              qr_chat_encode(&p->chat, p->tokenizer, all, tokens, err);
+    json_decref(all);
+    return ok;
+}
+
+bool prompt_encode_text(prompter *p, qr_span text, qr_tokens *tokens, qf_error *err) {
+    if (prompt_is_framed(p))
+        return qr_encode_conditioned(p->tokenizer, p->conditions, text.data, text.size, tokens, err);
+    if (!p->is_chat) return qr_encode_prompt(p->tokenizer, &p->config, text.data, text.size, tokens, err);
+    json_t *messages = json_array();
+    bool ok = qr_add_message(messages, "user", text, err) && prompt_encode_messages(p, messages, tokens, err);
+    json_decref(messages);
+    return ok;
+}
+
+bool prompt_read(prompter *p, qr_tokens *tokens, qf_error *err) {
+    if (p->text) {
+        qr_span given = {p->text, strlen(p->text)};
+        return (qf_check_utf8(given.data, given.size, err) || qf_fail_in(err, "--prompt")) &&
+               prompt_encode_text(p, given, tokens, err);
+    }
+    const char *path = p->file && strcmp(p->file, "-") != 0 ? p->file : NULL;
+    if (!path && isatty(STDIN_FILENO)) cli_note("Type the prompt, and end it with Ctrl-D.");
+    qf_text text;
+    if (!qf_read_text(&text, path, MAX_PROMPT_BYTES, err)) return false;
+    bool ok = prompt_encode_text(p, (qr_span){text.data, text.size}, tokens, err);
     free(text.data);
     return ok;
 }

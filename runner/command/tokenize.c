@@ -1,7 +1,6 @@
 #include "runner/command/commands.h"
 
 #include "runner/command/prompt.h"
-#include "runner/generation_config.h"
 
 #include <stdlib.h>
 
@@ -11,16 +10,14 @@ static bool find_files(qf_store *store, const char *name, qf_error *err) {
                                                : qf_store_open(store, name, err);
 }
 
-static bool tokenize(const char *name, const engine *e, const prompt_source *prompt, qr_tokens *tokens,
-                     qf_error *err) {
+static bool tokenize(const char *name, const engine *e, prompter *prompt, qr_tokens *tokens, qf_error *err) {
     qf_store store = {0};
-    qr_generation_config config;
     qr_tokenizer *tokenizer =
         find_files(&store, name, err) && qf_store_adopt_tokenizer(&store, e->tokenizer_path, err)
             ? qr_tokenizer_of_store(&store, err)
             : NULL;
-    bool ok = tokenizer && qr_generation_config_load(&config, &store, tokenizer, err) &&
-              prompt_encode(prompt, tokenizer, &config, tokens, err);
+    bool ok = tokenizer && prompter_open(prompt, &store, tokenizer, err) && prompt_read(prompt, tokens, err);
+    prompter_close(prompt);
     qr_tokenizer_close(tokenizer);
     qf_store_close(&store);
     return ok;
@@ -34,12 +31,12 @@ static int print_ids(const qr_tokens *tokens) {
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    prompt_source source = {0};
-    prompt_table prompt = prompt_options(&source);
+    prompter source = {0};
+    prompt_table prompt = prompt_source_options(&source), form = prompt_form_options(&source);
     engine checker = {0};
     const cli_option own[] = {
         engine_verify_option(&checker), cli_tokenizer_option(&checker.tokenizer_path), {0}};
-    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows, own), argc, argv);
+    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows, form.rows, own), argc, argv);
     if (prompt_check_usage(command, &source)) return CLI_USAGE;
     qr_tokens tokens = {0};
     qf_error err;

@@ -38,8 +38,8 @@ const qr_added_token *qr_added_by_id(const qr_added_tokens *added, int32_t id);
 const qr_added_token *qr_added_by_content(const qr_added_tokens *added, const char *content);
 
 /* Appends the ids of the set's tokens in the piece, leftmost and longest first, and gives the text
- * between them to `rest`, all in order. */
-bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, qr_tokens *tokens,
-                    qr_sink rest, qf_error *err);
+ * between them to `rest`, all in order. `is_plain` is NULL, or marks bytes that no special token may have. */
+bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, const char *is_plain,
+                    qr_tokens *tokens, qr_sink rest, qf_error *err);
 
 #endif

@@ -51,6 +51,10 @@ enum {
 bool qr_encode(const qr_tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
                qr_tokens *tokens, qf_error *err);
 
+/* As with QR_MATCH_SPECIAL, but a spelling stays text if any of its bytes is marked in is_plain[size]. */
+bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, const char *is_plain, size_t size,
+                     qr_tokens *tokens, qf_error *err);
+
 /* Turns a stream of ids into text, holding back the bytes of a character until it is whole. */
 typedef struct qr_decoder qr_decoder;
 

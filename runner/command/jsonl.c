@@ -1,0 +1,112 @@
+/* generate --jsonl: each line is answered from an empty cache, so as it would be alone. */
+#include "runner/command/writer.h"
+
+#include "formats/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_FILE_BYTES = 256000000 };
+
+typedef struct {
+    qr_bytes text;
+    bool failed;
+    qf_error *err;
+} collector;
+
+static bool collect(void *context, const char *text, size_t size) {
+    collector *c = context;
+    c->failed |= !qr_bytes_append(&c->text, (qr_span){text, size}, c->err);
+    return !c->failed;
+}
+
+static bool are_messages(const json_t *list) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *message = json_array_get(list, i);
+        if (!json_is_string(json_object_get(message, "role")) ||
+            !json_is_string(json_object_get(message, "content")))
+            return false;
+    }
+    return json_array_size(list) > 0;
+}
+
+static bool encode_request(writer *w, const json_t *request, qf_error *err) {
+    const json_t *prompt = json_is_string(request) ? request : qf_json_get(request, "prompt");
+    json_t *messages = qf_json_get(request, "messages");
+    if (json_is_string(prompt) && !messages)
+        return prompt_encode_text(&w->prompter,
+                                  (qr_span){json_string_value(prompt), json_string_length(prompt)},
+                                  &w->sequence, err);
+    if (!prompt && are_messages(messages))
+        return prompt_encode_messages(&w->prompter, messages, &w->sequence, err);
+    return qf_fail(err, "expected a string, or an object with either \"prompt\", a string, or \"messages\", "
+                        "a list of objects with a \"role\" and a \"content\"");
+}
+
+static json_t *answer(writer *w, const json_t *request, qf_error *err) {
+    collector answer = {.err = err};
+    w->sequence.count = 0;
+    qr_session_rewind(w->engine.session, 0);
+    json_t *result = NULL;
+    if (encode_request(w, request, err) && writer_run(w, (qr_text_sink){collect, &answer}, err) &&
+        !answer.failed) {
+        result = json_pack("{ss%}", "text", answer.text.data ? answer.text.data : "", answer.text.size);
+        if (json_object_update_new(result, outcome_json(w))) {
+            json_decref(result);
+            result = NULL;
+            qf_set_error(err, "out of memory");
+        }
+    }
+    free(answer.text.data);
+    return result;
+}
+
+static json_t *parse_request(qr_span line, qf_error *err) {
+    json_error_t problem = {.text = "out of memory"};
+    json_t *request =
+        line.size > MAX_PROMPT_BYTES
+            ? NULL
+            : json_loadb(line.data, line.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    if (line.size > MAX_PROMPT_BYTES)
+        qf_set_error(err, "it is over the limit of %d bytes", MAX_PROMPT_BYTES);
+    else if (!request)
+        qf_set_error(err, "it is not JSON: %s", problem.text);
+    return request;
+}
+
+static bool answer_line(writer *w, qr_span line, size_t number) {
+    qf_error err;
+    json_t *request = parse_request(line, &err), *result = request ? answer(w, request, &err) : NULL;
+    bool ok = result != NULL;
+    if (!ok) {
+        cli_error("line %zu: %s", number, err.text);
+        json_t *text = json_string(err.text); /* it may quote half of a character */
+        result = json_pack("{so}", "error", text ? text : json_string("failed"));
+    }
+    json_t *record = json_pack("{sI sO*}", "line", (json_int_t)number, "id", json_object_get(request, "id"));
+    if (json_object_update_new(record, result)) {
+        json_decref(record);
+        record = NULL;
+    }
+    json_decref(request);
+    return cli_print_json(stdout, record) == CLI_DONE && ok;
+}
+
+int answer_lines(writer *w, const char *path) {
+    qf_error err;
+    qf_text file;
+    if (!engine_start_session(&w->engine, w->max_seq_len, &err) ||
+        !qf_read_text(&file, strcmp(path, "-") == 0 ? NULL : path, MAX_FILE_BYTES, &err))
+        return cli_fail(&err);
+    int status = CLI_DONE;
+    size_t number = 1;
+    for (size_t at = 0, size; at < file.size && fflush(stdout) == 0 && !ferror(stdout);
+         at += size + 1, number++) {
+        size = strcspn(file.data + at, "\n");
+        if (strspn(file.data + at, " \t\r") < size &&
+            !answer_line(w, (qr_span){file.data + at, size}, number))
+            status = CLI_FAILED;
+    }
+    free(file.data);
+    return status;
+}
