@@ -248,6 +248,12 @@ check-real: $(PROGRAMS) $(call venv,tests/oracle)
 	@$(call python,tests/oracle) tests/oracle/check_real.py --bin $(BUILD)/bin --downloads "$(DOWNLOADS)" \
 	    $(if $(TEXT),--text "$(TEXT)") $(REAL_MODELS)
 
+.PHONY: check-chat
+check-chat: $(PROGRAMS) $(call venv,tests/oracle)
+	$(if $(TEMPLATES),,$(error usage: make check-chat TEMPLATES=DIRECTORY))
+	@$(call python,tests/oracle) -B tests/oracle/check_chat.py --bin $(BUILD)/bin --templates "$(TEMPLATES)" \
+	    "$$(tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS)))"
+
 .PHONY: check-eval
 check-eval: $(PROGRAMS) $(call venv,tests/oracle)
 	$(if $(TEXT),,$(error usage: make check-eval TEXT=wiki.test.raw [MODEL=DIRECTORY]))

@@ -56,7 +56,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {0},
     };
     cli_common common = writer_parse(&w, command, source.rows, own, argc, argv);
-    if (lines && (w.prompter.text || w.prompter.file))
+    if (lines && (w.prompter.text || w.prompter.file || w.prompter.messages_file))
         return cli_usage_error(command, "give a prompt or --jsonl, not both");
     qf_error err;
     int status = !writer_open(&w, &common, &err) ? engine_fail(&w.engine, &err)

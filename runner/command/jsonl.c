@@ -20,16 +20,6 @@ static bool collect(void *context, const char *text, size_t size) {
     return !c->failed;
 }
 
-static bool are_messages(const json_t *list) {
-    for (size_t i = 0; i < json_array_size(list); i++) {
-        const json_t *message = json_array_get(list, i);
-        if (!json_is_string(json_object_get(message, "role")) ||
-            !json_is_string(json_object_get(message, "content")))
-            return false;
-    }
-    return json_array_size(list) > 0;
-}
-
 static bool encode_request(writer *w, const json_t *request, qf_error *err) {
     const json_t *prompt = json_is_string(request) ? request : qf_json_get(request, "prompt");
     json_t *messages = qf_json_get(request, "messages");
@@ -37,10 +27,8 @@ static bool encode_request(writer *w, const json_t *request, qf_error *err) {
         return prompt_encode_text(&w->prompter,
                                   (qr_span){json_string_value(prompt), json_string_length(prompt)},
                                   &w->sequence, err);
-    if (!prompt && are_messages(messages))
-        return prompt_encode_messages(&w->prompter, messages, &w->sequence, err);
-    return qf_fail(err, "expected a string, or an object with either \"prompt\", a string, or \"messages\", "
-                        "a list of objects with a \"role\" and a \"content\"");
+    if (!prompt && messages) return prompt_encode_messages(&w->prompter, messages, &w->sequence, err);
+    return qf_fail(err, "expected a string, or an object with either a \"prompt\" or \"messages\"");
 }
 
 static json_t *answer(writer *w, const json_t *request, qf_error *err) {
@@ -61,22 +49,9 @@ static json_t *answer(writer *w, const json_t *request, qf_error *err) {
     return result;
 }
 
-static json_t *parse_request(qr_span line, qf_error *err) {
-    json_error_t problem = {.text = "out of memory"};
-    json_t *request =
-        line.size > MAX_PROMPT_BYTES
-            ? NULL
-            : json_loadb(line.data, line.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
-    if (line.size > MAX_PROMPT_BYTES)
-        qf_set_error(err, "it is over the limit of %d bytes", MAX_PROMPT_BYTES);
-    else if (!request)
-        qf_set_error(err, "it is not JSON: %s", problem.text);
-    return request;
-}
-
 static bool answer_line(writer *w, qr_span line, size_t number) {
     qf_error err;
-    json_t *request = parse_request(line, &err), *result = request ? answer(w, request, &err) : NULL;
+    json_t *request = prompt_parse_json(line, &err), *result = request ? answer(w, request, &err) : NULL;
     bool ok = result != NULL;
     if (!ok) {
         cli_error("line %zu: %s", number, err.text);

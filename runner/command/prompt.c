@@ -16,6 +16,8 @@ prompt_table prompt_source_options(prompter *p) {
          .help = "read the prompt from a UTF-8 file of up to 8 MB"},
         {"chat", 0, CLI_FLAG, &p->is_chat,
          .help = "make the prompt a user's message, in the model's chat template"},
+        {"messages", 0, CLI_TEXT, &p->messages_file, "FILE",
+         .help = "or take a conversation, as [{\"role\": ..., \"content\": ...}]"},
     }};
 }
 
@@ -29,8 +31,11 @@ prompt_table prompt_form_options(prompter *p) {
     }};
 }
 
-int prompt_check_usage(const cli_command *command, const prompter *p) {
+int prompt_check_usage(const cli_command *command, prompter *p) {
     if (p->text && p->file) return cli_usage_error(command, "give --prompt or --prompt-file, not both");
+    if (p->messages_file && (p->text || p->file))
+        return cli_usage_error(command, "give a prompt or --messages, not both");
+    p->is_chat |= p->messages_file != NULL;
     if ((p->system || p->skips_thinking) && !p->is_chat)
         return cli_usage_error(command, "--system and --no-think need --chat");
     return CLI_DONE;
@@ -67,7 +72,19 @@ void prompter_close(prompter *p) {
     qr_chat_close(&p->chat);
 }
 
+static bool are_messages(const json_t *list) {
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *message = json_array_get(list, i);
+        if (!json_is_string(json_object_get(message, "role")) ||
+            !json_is_string(json_object_get(message, "content")))
+            return false;
+    }
+    return json_array_size(list) > 0;
+}
+
 bool prompt_encode_messages(prompter *p, json_t *messages, qr_tokens *tokens, qf_error *err) {
+    if (!are_messages(messages))
+        return qf_fail(err, "expected a list of messages, each with the strings \"role\" and \"content\"");
     if (prompt_is_framed(p)) return qf_fail(err, "HRM-Text takes a prompt, not messages");
     bool adds_system =
         p->system && !qf_json_is(json_object_get(json_array_get(messages, 0), "role"), "system");
@@ -90,17 +107,38 @@ bool prompt_encode_text(prompter *p, qr_span text, qr_tokens *tokens, qf_error *
     return ok;
 }
 
+static bool encode_conversation(prompter *p, qr_span text, qr_tokens *tokens, qf_error *err) {
+    json_t *messages = prompt_parse_json(text, err);
+    bool ok = messages && prompt_encode_messages(p, messages, tokens, err);
+    json_decref(messages);
+    return ok || qf_fail_in(err, "%s", p->messages_file);
+}
+
 bool prompt_read(prompter *p, qr_tokens *tokens, qf_error *err) {
     if (p->text) {
         qr_span given = {p->text, strlen(p->text)};
         return (qf_check_utf8(given.data, given.size, err) || qf_fail_in(err, "--prompt")) &&
                prompt_encode_text(p, given, tokens, err);
     }
-    const char *path = p->file && strcmp(p->file, "-") != 0 ? p->file : NULL;
+    const char *file = p->messages_file ? p->messages_file : p->file,
+               *path = file && strcmp(file, "-") != 0 ? file : NULL;
     if (!path && isatty(STDIN_FILENO)) cli_note("Type the prompt, and end it with Ctrl-D.");
     qf_text text;
     if (!qf_read_text(&text, path, MAX_PROMPT_BYTES, err)) return false;
-    bool ok = prompt_encode_text(p, (qr_span){text.data, text.size}, tokens, err);
+    bool ok = (p->messages_file ? encode_conversation
+                                : prompt_encode_text)(p, (qr_span){text.data, text.size}, tokens, err);
     free(text.data);
     return ok;
+}
+
+json_t *prompt_parse_json(qr_span text, qf_error *err) {
+    json_error_t problem = {.text = "out of memory"};
+    json_t *json = text.size > MAX_PROMPT_BYTES
+                       ? NULL
+                       : json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
+    if (text.size > MAX_PROMPT_BYTES)
+        qf_set_error(err, "it is over the limit of %d bytes", MAX_PROMPT_BYTES);
+    else if (!json)
+        qf_set_error(err, "it is not JSON: %s", problem.text);
+    return json;
 }

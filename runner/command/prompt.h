@@ -10,7 +10,7 @@ enum { MAX_PROMPT_BYTES = 8000000 };
 
 /* Start from zeros and the options. */
 typedef struct {
-    const char *text, *file;
+    const char *text, *file, *messages_file;
     bool is_chat, skips_thinking;
     const char *system, *conditions;
 
@@ -22,7 +22,7 @@ typedef struct {
 } prompter;
 
 typedef struct {
-    cli_option rows[4];
+    cli_option rows[5];
 } prompt_table;
 
 /* The first is for commands that take one prompt. */
@@ -30,7 +30,7 @@ prompt_table prompt_source_options(prompter *p);
 prompt_table prompt_form_options(prompter *p);
 
 /* CLI_DONE, or CLI_USAGE after a message. */
-int prompt_check_usage(const cli_command *command, const prompter *p);
+int prompt_check_usage(const cli_command *command, prompter *p);
 
 /* Borrows the store and the tokenizer. Close the prompter even if this fails. */
 bool prompter_open(prompter *p, const qf_store *store, const qr_tokenizer *tokenizer, qf_error *err);
@@ -44,5 +44,8 @@ bool prompt_is_framed(const prompter *p);
 bool prompt_read(prompter *p, qr_tokens *tokens, qf_error *err);
 bool prompt_encode_text(prompter *p, qr_span text, qr_tokens *tokens, qf_error *err);
 bool prompt_encode_messages(prompter *p, json_t *messages, qr_tokens *tokens, qf_error *err);
+
+/* Any JSON value of up to MAX_PROMPT_BYTES, or NULL. */
+json_t *prompt_parse_json(qr_span text, qf_error *err);
 
 #endif
