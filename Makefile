@@ -74,7 +74,7 @@ $(FLAGS_RECORD):
 
 # Commands are shown in short, or in full with V=1.
 show = $(if $V,,@echo '$1';)
-link = $(call show,link $@) mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o %.a,$^) $1 $(LIBS) -o $@
+link = $(call show,link $@) mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $1 $(LIBS) -o $@
 
 $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	@mkdir -p $(@D)
@@ -165,13 +165,32 @@ $(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call obje
 
 $(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
 $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
-$(BUILD)/tests/runner/test_library: $(call objects,runner/library) $(LIBRUNNER) $(LIBQFORMAT)
+$(BUILD)/tests/runner/test_mishaps: | $(BUILD)/lib/failing_malloc.so
+$(BUILD)/lib/failing_malloc.so: tests/runner/failing_malloc.c | $(DEPS)
+	@mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O1 -fPIC -shared $< -o $@
+$(BUILD)/tests/runner/test_library: $(call objects,runner/library)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<
 
 test: $(SUITES) $(PROGRAMS)
 	@tests/run_suites.sh $(SUITES)
+
+## Fuzzing
+
+FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/fuzz_*.c))
+FUZZ_OPTIONS ?= -max_total_time=900
+SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= CFLAGS='-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link \
+             -fno-sanitize-recover=all -fno-omit-frame-pointer'
+.PHONY: fuzz
+
+$(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBQUANTIZE) $(LIBRUNNER) $(LIBQFORMAT)
+	$(call link,-fsanitize=fuzzer)
+$(BUILD)/tests/fuzz/%.fuzzed: $(BUILD)/tests/fuzz/%
+	@tests/fuzz/run.sh $< $(FUZZ_OPTIONS)
+
+fuzz:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz $(SANITIZED) $(FUZZERS:%=$(BUILD)/fuzz/%.fuzzed)
 
 ## Kernel levels that this CPU may lack
 

@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -26,6 +27,13 @@ static void leave_changed_file(int signal_number) {
     (void)signal_number;
     (void)!writev(STDERR_FILENO, parts, QF_COUNT(parts));
     _exit(CLI_FAILED);
+}
+
+/* Where an allocation fails, jansson's parser drops a character and goes on. */
+static void *allocate_or_leave(size_t size) {
+    void *memory = malloc(size);
+    if (!memory) _exit(cli_error("out of memory"));
+    return memory;
 }
 
 static void print_commands(FILE *stream, const char *summary, const cli_command *const *commands) {
@@ -70,6 +78,7 @@ int cli_finish(int status) {
 int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
              char **argv) {
     cli_program = program;
+    json_set_alloc_funcs(allocate_or_leave, free);
     setvbuf(stderr, NULL, _IOLBF, 0); /* messages are escaped a character at a time */
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = note_closed_pipe, .sa_flags = SA_RESTART}, NULL);
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = leave_changed_file}, NULL);

@@ -257,6 +257,8 @@ qt_value qt_call_builtin(qt_use use, const qt_call *call) {
         return qt_fail(c.budget, "the %s '%s' is not supported", uses[use], qt_quote(c.name).text);
     qt_kind wanted = builtins[i].subject;
     if (use == QT_AS_FILTER && wanted == QT_TEXT) c.subject = qt_to_text(c.budget, c.subject);
+    bool takes_none = builtins[i].run == select_items || builtins[i].run == map; /* as Jinja's happen to */
+    if (takes_none && c.subject.kind == QT_NONE) c.subject = QT_NOTHING;
     if (use == QT_AS_FILTER && wanted == QT_LIST) c.subject = qt_to_list(c.budget, c.subject);
     if (wanted && c.subject.kind != wanted)
         return qt_fail(c.budget, "the %s '%s' is not supported for %s", uses[use], builtins[i].name,

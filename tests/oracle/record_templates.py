@@ -36,7 +36,7 @@ m[1].content | length ;; m[0] | count ;; nothing | length ;; 1 | length ;; none 
 nothing | default('d') ;; none | default('d') ;; '' | default('d', true) ;; (m | first).role ;; 'abc' | last ;; 'abc' | reverse
 m | map(attribute='role') | join(', ') ;; [' a', 'b '] | map('trim') | join ;; [1, 2] | join('+') ;; 'a' + 'b' | upper
 m | selectattr('role', 'equalto', 'user') | list | length ;; m | rejectattr('calls') | list | length
-[0, 1, 2] | select | join ;; [1, 2, 3] | reject('odd') | join ;; m | selectattr('role', 'in', ['user']) | list | length
+tools | select | list | length ;; tools | list ;; [0, 1, 2] | select | join ;; [1, 2, 3] | reject('odd') | join ;; m | selectattr('role', 'in', ['user']) | list | length
 m[0].get('role') ;; m[0].get('no') ;; m[0].get('no', 1) ;; m[0].keys() | join ;; m[0].values() | first ;; m[0] | items | list | tojson
 tools is defined ;; tools is not none ;; nothing is undefined ;; nothing is none ;; 1 is number ;; true is integer ;; 0 is false
 'a' is string ;; 'a' is iterable ;; m is mapping ;; m[0] is sequence ;; false is boolean ;; 2 is even ;; 2 is eq 2 ;; 0 is sameas false
