@@ -180,8 +180,8 @@ test: $(SUITES) $(PROGRAMS)
 
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_OPTIONS ?= -max_total_time=900
-SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= CFLAGS='-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link \
-             -fno-sanitize-recover=all -fno-omit-frame-pointer'
+SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= \
+             CFLAGS='-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
 .PHONY: fuzz
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBQUANTIZE) $(LIBRUNNER) $(LIBQFORMAT)
@@ -315,7 +315,10 @@ bench: $(PROGRAMS) bench-model $(call venv,tests/bench)
 	$(call python,tests/bench) -B tests/bench/bench.py --bin $(BUILD)/bin --large $(BENCH_MODEL) \
 	    $${small:+--small "$$small"} $(if $(PEER),--peer "$(PEER)") $(BENCH_OPTIONS)
 
-.PHONY: bench-families
+.PHONY: bench-families bench-limits
+bench-limits: $(PROGRAMS)
+	@python3 tests/bench/limits.py --bin $(BUILD)/bin
+
 bench-families: $(PROGRAMS) $(call venv,tests/oracle)
 	@PYTHONPATH=tests/oracle $(call python,tests/oracle) -B tests/bench/families.py --bin $(BUILD)/bin --work $(BUILD)/bench
 

@@ -102,6 +102,13 @@ static bool drop_metadata(json_t *header, qf_error *err) {
     return ok || qf_fail(err, "header: __metadata__ must map strings to strings");
 }
 
+/* Each tensor is an object. Counting them is far cheaper than parsing them. */
+static size_t count_objects(const uint8_t *text, size_t length) {
+    size_t count = 0;
+    for (size_t i = 0; i < length; i++) count += text[i] == '{';
+    return count;
+}
+
 bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf_error *err) {
     uint64_t length;
     if (size <= sizeof length || bytes[sizeof length] != '{')
@@ -115,6 +122,9 @@ bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf
         return qf_fail(err,
                        "expected over %zu bytes, but the file has %zu; it is cut off, so download it again",
                        start, size);
+    if (count_objects(bytes + sizeof length, length) > QF_MAX_HEADER_TENSORS + 2)
+        return qf_fail(err, "its header has more tensors than the limit of %d for one file",
+                       QF_MAX_HEADER_TENSORS);
     json_t *header = qf_json_parse(bytes + sizeof length, length, 0, err);
     if (!header) return qf_fail_in(err, "header");
     extent *places = qf_alloc(json_object_size(header), sizeof *places, err);

@@ -17,7 +17,11 @@ from typing import Any
 from transformers import AutoTokenizer
 
 ANSWER = "<think>\nLet me see.\n</think>\n\n  It is 4. "
-TURNS = [("user", " What is 2 + 2?\n"), ("assistant", ANSWER), ("user", 'And "größer", 春 {{ x }}? /no_think')]
+TURNS = [
+    ("user", " What is 2 + 2?\n"),
+    ("assistant", ANSWER),
+    ("user", 'And "größer", 春 {{ x }}? /no_think'),
+]
 CONVERSATIONS = [TURNS[:1], TURNS, [("system", "Be brief. /think\n"), *TURNS], [("user", "")], TURNS[:1] * 2]
 SPECIAL = re.compile(r"<\|[\w:/]+\|>|<｜[^｜]+｜>|\[/?[A-Z_]{4,}\]")  # noqa: RUF001
 
@@ -40,7 +44,9 @@ def compare(qrun: Path, directory: Path, tokenizer: Any) -> tuple[str, str]:
         command = [str(qrun), "tokenize", str(directory), "--messages=-", *["--no-think"] * len(switch)]
         ours = subprocess.run(command, input=json.dumps(messages), capture_output=True, text=True)
         try:
-            theirs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, **switch)["input_ids"]
+            theirs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, **switch)[
+                "input_ids"
+            ]
         except Exception as refusal:
             if ours.returncode != 1:
                 return "failed", f"transformers refuses conversation {index}: {refusal}"

@@ -15,11 +15,38 @@ from record_models import decoder
 from tiny_models import MODELS, build, logits_of, randomize, save_expected
 
 FROZEN = MODELS.parent / "frozen"
-ENCODINGS = ("f64", "f32", "f16", "bf16", "int8", "int6", "int5", "int4", "table4", "int4-2of4", "int3", "ternary")
-GROUPINGS = {"q": "ternary:tensor", "k": "ternary:16", "v": "int5:16:byte:offsets", "o": "int8:row", "up": "int3:tensor"}
+ENCODINGS = (
+    "f64",
+    "f32",
+    "f16",
+    "bf16",
+    "int8",
+    "int6",
+    "int5",
+    "int4",
+    "table4",
+    "int4-2of4",
+    "int3",
+    "ternary",
+)
+GROUPINGS = {
+    "q": "ternary:tensor",
+    "k": "ternary:16",
+    "v": "int5:16:byte:offsets",
+    "o": "int8:row",
+    "up": "int3:tensor",
+}
 CONVERSIONS = {f"v1-{name}": ["-t", name, "--head", name] for name in ENCODINGS}
-CONVERSIONS["v1-groupings"] = ["--head-sketch", *(f"--set=*.{role}_proj.*={kind}" for role, kind in GROUPINGS.items())]
-CONVERSIONS["v1-calibrated"] = ["--calibrate=self", "--calibration-tokens=256", "--outliers=0.1", "--residual-rank=2"]
+CONVERSIONS["v1-groupings"] = [
+    "--head-sketch",
+    *(f"--set=*.{role}_proj.*={kind}" for role, kind in GROUPINGS.items()),
+]
+CONVERSIONS["v1-calibrated"] = [
+    "--calibrate=self",
+    "--calibration-tokens=256",
+    "--outliers=0.1",
+    "--residual-rank=2",
+]
 
 
 def write_source(directory: Path) -> torch.nn.Module:
@@ -29,7 +56,11 @@ def write_source(directory: Path) -> torch.nn.Module:
     model.save_pretrained(directory)
     (directory / "generation_config.json").unlink()
     vocab = {chr(ord("a") + i): i for i in range(19)} | {"ab": 19}
-    tokenizer = {"added_tokens": [], "decoder": {"type": "Fuse"}, "model": {"vocab": vocab, "merges": ["a b"]}}
+    tokenizer = {
+        "added_tokens": [],
+        "decoder": {"type": "Fuse"},
+        "model": {"vocab": vocab, "merges": ["a b"]},
+    }
     (directory / "tokenizer.json").write_text(json.dumps(tokenizer))
     return model
 
@@ -41,7 +72,10 @@ def main() -> None:
         for name, options in CONVERSIONS.items():
             if (FROZEN / name).exists():
                 continue
-            subprocess.run([sys.argv[1], "convert", str(source), "-o", str(FROZEN / name / "model"), "-q", *options], check=True)
+            subprocess.run(
+                [sys.argv[1], "convert", str(source), "-o", str(FROZEN / name / "model"), "-q", *options],
+                check=True,
+            )
             weights = Converted(FROZEN / name / "model")
             for key, weight in model.named_parameters():
                 weight.data.copy_(torch.from_numpy(weights[key]))

@@ -79,7 +79,7 @@ START_TEST(wrong_usage_is_explained) {
 }
 END_TEST
 
-static const char *const commands[] = {"generate", "tokenize", "logits", "perplexity", "bench"};
+static const char *const commands[] = {"generate", "chat", "tokenize", "logits", "perplexity", "bench"};
 
 START_TEST(every_command_has_help_and_the_manual_has_its_options) {
     const char *command = commands[_i], *manual = read_file("docs/qrun.md", NULL);
