@@ -50,18 +50,18 @@ static bool starts_like_ternary(const qq_plan *plan, const qq_item *item) {
 }
 
 /* Whether that many ternary matrices make the model a ternary one. */
-static bool is_most_of_body(const qq_plan *plan, size_t matrices) {
-    return matrices > 1 && 2 * matrices > qq_count_class(plan, QQ_BODY);
+static bool is_most_of(size_t body, size_t matrices) {
+    return matrices > 1 && 2 * matrices > body;
 }
 
 /* Gives up as soon as too few matrices are left to make a majority. */
 static bool body_starts_like_ternary(const qq_plan *plan) {
-    size_t possible = qq_count_class(plan, QQ_BODY);
-    for (size_t i = 0; i < plan->item_count && is_most_of_body(plan, possible); i++) {
+    size_t body = qq_count_class(plan, QQ_BODY), possible = body;
+    for (size_t i = 0; i < plan->item_count && is_most_of(body, possible); i++) {
         const qq_item *item = &plan->items[i];
         if (item->class == QQ_BODY && !(is_float_matrix(item) && starts_like_ternary(plan, item))) possible--;
     }
-    return is_most_of_body(plan, possible);
+    return is_most_of(body, possible);
 }
 
 typedef struct {
@@ -109,7 +109,8 @@ static bool is_telling(const qq_item *item, const qq_magnitudes *seen) {
 static void judge(qq_plan *plan, const qq_magnitudes *seen) {
     size_t telling = 0;
     for (size_t i = 0; i < plan->item_count; i++) telling += is_telling(&plan->items[i], &seen[i]);
-    if (plan->form == QQ_ORDINARY && is_most_of_body(plan, telling)) plan->form = QQ_UNPACKED_FLOATS;
+    if (plan->form == QQ_ORDINARY && is_most_of(qq_count_class(plan, QQ_BODY), telling))
+        plan->form = QQ_UNPACKED_FLOATS;
     if (plan->form == QQ_ORDINARY) return;
     for (size_t i = 0; i < plan->item_count; i++)
         if (is_candidate(&plan->items[i]) && qq_may_be_ternary(&seen[i]))

@@ -5,7 +5,6 @@ Run it with `make bench-limits`. Exits with 1 if an input is not handled as its 
 
 import argparse
 import json
-
 import shutil
 import struct
 import subprocess
@@ -119,7 +118,7 @@ SCALED: dict[str, tuple[int, Callable[[int, Path], Command]]] = {
 
 
 def measure(programs: Path, make: Callable[[Path], Command], status: int) -> tuple[float, float]:
-    """Seconds and MB, the least of three runs. GNU time is between, since a child starts with its parent's peak."""
+    """Seconds and MB, the least of three runs. Without GNU time, a child would count our own peak."""
     with tempfile.TemporaryDirectory() as scratch:
         program, *arguments = map(str, make(Path(scratch)))
         timed = ["time", "--quiet", "--format=%e %M", str(programs / program), *arguments]

@@ -11,6 +11,7 @@ import numpy as np
 
 TILE_ROWS, STEP_COLUMNS, QUADS = 16, 32, 8
 FLOAT_TYPES = {"f16": "<f2", "f32": "<f4", "f64": "<f8"}
+ENCODINGS = (*FLOAT_TYPES, "bf16", "int8", "int6", "int5", "int4", "table4", "int4-2of4", "int3", "ternary")
 TABLE4 = np.array([-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113])
 KNOWN_KEYS = {"name", "encoding", "shape", "group_size", "scale_type", "rotation", "outliers", "rank"}
 KNOWN_PARTS = {"values", "codes", "pos", "neg", "scales", "offsets", "ranges", "column_scales"}

@@ -1,4 +1,4 @@
-"""Adds to testdata/frozen the conversions that it lacks, each with transformers' logits for what NumPy decodes.
+"""Adds the conversions that testdata/frozen lacks, each with transformers' logits for what NumPy decodes.
 
 Usage: freeze.py QQUANT. A directory that exists is never made again: every later version must open it.
 """
@@ -10,25 +10,11 @@ import tempfile
 from pathlib import Path
 
 import torch
-from converted import Converted
+from converted import ENCODINGS, Converted
 from record_models import decoder
 from tiny_models import MODELS, build, logits_of, randomize, save_expected
 
 FROZEN = MODELS.parent / "frozen"
-ENCODINGS = (
-    "f64",
-    "f32",
-    "f16",
-    "bf16",
-    "int8",
-    "int6",
-    "int5",
-    "int4",
-    "table4",
-    "int4-2of4",
-    "int3",
-    "ternary",
-)
 GROUPINGS = {
     "q": "ternary:tensor",
     "k": "ternary:16",

@@ -15,25 +15,11 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from converted import Converted
+from converted import ENCODINGS, Converted
 from safetensors.numpy import save_file
 
 Array: TypeAlias = np.ndarray
 TOLERANCE = 1e-4
-TYPES = (
-    "f64",
-    "f32",
-    "f16",
-    "bf16",
-    "int8",
-    "int6",
-    "int5",
-    "int4",
-    "table4",
-    "int4-2of4",
-    "int3",
-    "ternary",
-)
 
 
 @dataclass(frozen=True)
@@ -238,7 +224,7 @@ def check(programs: Path, scratch: Path) -> Iterator[tuple[str, float]]:
     rng = np.random.default_rng(1)
     weights, ids = random_weights(SMALL, rng), rng.integers(SMALL.vocab, size=16)
     save_file(weights, scratch / "model.safetensors")
-    for kind in ("checkpoint", *TYPES):
+    for kind in ("checkpoint", *ENCODINGS):
         model = scratch if kind == "checkpoint" else scratch / "out"
         if model != scratch:
             convert = [
