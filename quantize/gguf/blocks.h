@@ -12,6 +12,7 @@ typedef struct {
     float scales[QQ_LARGE_BLOCK / QF_MIN_GROUP], offsets[QQ_LARGE_BLOCK / QF_MIN_GROUP];
 } qq_block;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that of the table's columns
 typedef struct {
     const char *name;
     uint32_t id;

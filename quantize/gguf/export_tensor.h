@@ -9,7 +9,7 @@
 /* The narrowest type that holds the codes of a matrix of this description. NULL, with the reason, if none
  * does.
  */
-const qq_gguf_type *qq_gguf_type_for(const qf_tensor *matrix, qf_error *err);
+const qq_gguf_type *qq_gguf_type_for(const qf_tensor *t, qf_error *err);
 
 typedef struct {
     qf_tensor tensor;

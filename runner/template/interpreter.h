@@ -13,7 +13,7 @@ typedef struct qt_scope {
     const qt_value *items; /* likewise */
 } qt_scope;
 
-qt_value qt_evaluate(const qt_scope *scope, const qt_node *expression);
+qt_value qt_evaluate(const qt_scope *s, const qt_node *node);
 
 /* What a body prints, run in a scope of its own. */
 qt_value qt_capture(const qt_scope *scope, const qt_node *body);

@@ -84,7 +84,7 @@ typedef struct {
     size_t capacity;
 } qt_builder;
 
-void qt_append_all(qt_builder *to, qt_value same_kind);
+void qt_append_all(qt_builder *to, qt_value more); /* of the same kind */
 void qt_append(qt_builder *list, qt_value item);
 
 /* What a loop would visit: characters, items or keys. */

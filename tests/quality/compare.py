@@ -50,7 +50,7 @@ def print_table(results: Results, texts: list[str]) -> None:
         for point in ours:
             size = next(p.size for p in theirs if p.name == point.name)
             pairs = [(point.kl[text], kl_at(theirs, text, size)) for text in texts]
-            cells = "".join(f" {a:.4f} | {b:.4f} | {a / b:.2f} |" for a, b in pairs)
+            cells = "".join(f" {a:.4f} | {b:.4f} | {a / b:.3f} |" for a, b in pairs)
             print(f"| {model} | {point.name} | {size / 1e6:.1f} |{cells}")
 
 

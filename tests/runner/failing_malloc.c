@@ -6,12 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): glibc's names
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *memory, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 void *__libc_memalign(size_t alignment, size_t size);
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 
 static atomic_long calls;
 static long failing_call;
@@ -41,15 +39,15 @@ void *malloc(size_t size) {
     return fails() ? NULL : __libc_malloc(size);
 }
 
-void *calloc(size_t count, size_t size) {
-    return fails() ? NULL : __libc_calloc(count, size);
+void *calloc(size_t nmemb, size_t size) {
+    return fails() ? NULL : __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *memory, size_t size) {
-    return fails() ? NULL : __libc_realloc(memory, size);
+void *realloc(void *ptr, size_t size) {
+    return fails() ? NULL : __libc_realloc(ptr, size);
 }
 
-int posix_memalign(void **memory, size_t alignment, size_t size) {
-    *memory = fails() ? NULL : __libc_memalign(alignment, size);
-    return *memory ? 0 : ENOMEM;
+int posix_memalign(void **memptr, size_t alignment, size_t size) {
+    *memptr = fails() ? NULL : __libc_memalign(alignment, size);
+    return *memptr ? 0 : ENOMEM;
 }
