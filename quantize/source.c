@@ -29,6 +29,8 @@ static void name_source(qq_source *source, const char *path) {
     const char *name = "";
     if (realpath(source->store.directory.text, directory.text)) {
         bool is_file = qf_has_file(source->store.directory.text, basename(path));
+        char *last = strrchr(directory.text, '/');
+        if (strcmp(last, "/latest") == 0) *last = '\0'; /* a training run's folder says more */
         name = cached_model_name(directory.text);
         if (!name) name = basename(is_file ? path : directory.text);
     }
