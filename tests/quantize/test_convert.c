@@ -26,8 +26,7 @@ static const char *first_warning(const json_t *report) {
 }
 
 static void assert_fails(run_result result, int status, const char *reason) {
-    ck_assert_int_eq(result.status, status);
-    assert_contains(result.err, reason);
+    assert_failed(result, status, reason);
     ck_assert(!qf_is_directory(scratch_path("out")));
 }
 

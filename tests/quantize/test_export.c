@@ -15,11 +15,6 @@ const char suite_name[] = "export";
 static const char qwen2[] = MODELS "qwen2", llama[] = MODELS "llama", tied[] = PLANES "tied",
                   fp16_head[] = PLANES "fp16-head";
 
-static void assert_fails(run_result result, const char *reason) {
-    ck_assert_int_eq(result.status, 1);
-    assert_contains(result.err, reason);
-}
-
 static void assert_export_matches_conversion(const char *source, double tolerance) {
     recording r = load_recording(source);
     assert_logits_near(replay(&r, scratch_path("planes"), exact_options(NULL), r.tokens),
@@ -123,7 +118,7 @@ static const struct {
 START_TEST(what_the_format_cannot_hold_is_named) {
     CONVERT(format_text(MODELS "%s", misfits[_i].model), "-t", misfits[_i].type);
     run_result result = EXPORT(scratch_path("out"));
-    assert_fails(result, misfits[_i].reason);
+    assert_failed(result, 1, misfits[_i].reason);
     if (misfits[_i].second_reason) assert_contains(result.err, misfits[_i].second_reason);
     ck_assert_ptr_null(strstr(list_directory(scratch_path(".")), "planes"));
 }
@@ -136,7 +131,7 @@ START_TEST(a_bitnet_model_is_refused) {
                      "{\"quantization_config\": {\"quant_method\": \"bitnet\", \"linear_class\": "
                      "\"autobitlinear\", \"quantization_mode\": \"online\"}}");
     CONVERT(source);
-    assert_fails(EXPORT(scratch_path("out")), "has: BitNet's rounding of activations");
+    assert_failed(EXPORT(scratch_path("out")), 1, "has: BitNet's rounding of activations");
 }
 END_TEST
 
@@ -148,7 +143,7 @@ START_TEST(a_failure_midway_leaves_the_old_export) {
     change_safetensors(scratch_path("source/model.safetensors"),
                        (test_tensor){"model.norm.weight", "F32", "[48]", gains, sizeof gains});
     CONVERT(source, "-t", "ternary");
-    assert_fails(EXPORT(scratch_path("out"), "--force"), "model.norm.weight: it holds 1e+06");
+    assert_failed(EXPORT(scratch_path("out"), "--force"), 1, "model.norm.weight: it holds 1e+06");
     assert_same_directories(before, scratch_path("planes"));
     ck_assert_ptr_null(strstr(list_directory(scratch_path(".")), ".planes"));
 }
@@ -160,24 +155,24 @@ START_TEST(a_damaged_model_is_not_exported) {
     char *bytes = read_file(scratch_path("out/weights.pos"), &size);
     bytes[0] ^= 1;
     write_file(scratch_path("out/weights.pos"), bytes, size);
-    assert_fails(EXPORT(scratch_path("out")), "weights.pos doesn't match its checksum");
+    assert_failed(EXPORT(scratch_path("out")), 1, "weights.pos doesn't match its checksum");
 }
 END_TEST
 
 START_TEST(only_an_earlier_export_is_replaced) {
     output_of(EXPORT(fp16_head));
-    assert_fails(EXPORT(tied), "--force");
-    assert_fails(EXPORT(scratch_path("planes"), "--force"), "is the input");
+    assert_failed(EXPORT(tied), 1, "--force");
+    assert_failed(EXPORT(scratch_path("planes"), "--force"), 1, "is the input");
     output_of(EXPORT(tied, "--force"));
     ck_assert_int_ne(access(scratch_path("planes/lm_head_weight.fp16"), F_OK), 0);
     write_text(scratch_path("planes/notes.txt"), "mine");
-    assert_fails(EXPORT(tied, "--force"), "notes.txt, which qquant did not write");
+    assert_failed(EXPORT(tied, "--force"), 1, "notes.txt, which qquant did not write");
 }
 END_TEST
 
 START_TEST(another_programs_directory_is_never_replaced) {
     const char *theirs = copy_directory(fp16_head, "planes");
-    assert_fails(EXPORT(tied, "--force"), "not an earlier export");
+    assert_failed(EXPORT(tied, "--force"), 1, "not an earlier export");
     assert_same_directories(fp16_head, theirs);
 }
 END_TEST

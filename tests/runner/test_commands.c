@@ -28,9 +28,8 @@ static double number(const json_t *object, const char *key) {
 }
 
 static void assert_fails(run_result result, const char *message) {
-    ck_assert_int_eq(result.status, 1);
+    assert_failed(result, 1, message);
     ck_assert_str_eq(result.out, "");
-    assert_contains(result.err, message);
 }
 
 static char *repeat(char letter, size_t count) {
