@@ -63,8 +63,8 @@ typedef struct qf_encoding qf_encoding;
 typedef struct {
     const qf_encoding *encoding;
     size_t rows, cols;
+    size_t planes;   /* if not 0, the transposed bytes are [cols][rows of a plane][planes] */
     bool transposed; /* floats only: the bytes are [cols][rows], as in a GPT-2 checkpoint */
-    size_t planes;   /* if transposed and not 0, they are [cols][rows of a plane][planes] */
     bool has_sketch; /* see sketch.h */
 
     /* Quantized encodings only. */
