@@ -56,8 +56,8 @@ def dynamic_int8(directory: Path) -> Timer:
 
     def timer(tokens: int) -> float:
         prompt = torch.arange(DEPTH)[None]
-        cache = model(prompt, token_type_ids=torch.ones_like(prompt), use_cache=True).past_key_values
-        return rate(lambda: model(prompt[:, :1], past_key_values=cache, use_cache=True), tokens)
+        cache = model(prompt, token_type_ids=torch.ones_like(prompt), use_cache=True).cache
+        return rate(lambda: model(prompt[:, :1], cache=cache, use_cache=True), tokens)
 
     return timer
 
