@@ -1,6 +1,7 @@
 #include "tests/support/chats.h"
 
 #include <pty.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -30,7 +31,15 @@ live_program *start_on_terminal(const char *const *arguments) {
     _exit(127);
 }
 
+static bool is_waiting(const live_program *program) {
+    char state = 0;
+    FILE *file = fopen(format_text("/proc/%d/stat", program->id), "r");
+    ck_assert(file && fscanf(file, "%*s %*s %c", &state) == 1 && fclose(file) == 0);
+    return state != 'R' && state != 'D';
+}
+
 void type_text(const live_program *program, const char *text) {
+    while (!is_waiting(program)) usleep(1000);
     ck_assert_int_eq(write(program->terminal, text, strlen(text)), (ssize_t)strlen(text));
 }
 

@@ -21,6 +21,9 @@ typedef struct {
 
 /* Starts qrun on a terminal of its own. */
 live_program *start_on_terminal(const char *const *arguments);
+
+/* Like a person, this types only once the program waits: a Ctrl-C between two reads would cut neither short.
+ */
 void type_text(const live_program *program, const char *text);
 
 /* Reads until the text appears. Fails if the program ends first. */
