@@ -36,6 +36,13 @@ json_t *qf_json_load(const char *directory, const char *name, size_t max_bytes, 
     return root;
 }
 
+size_t qf_json_count(const void *text, size_t size, const char *mark) {
+    size_t count = 0, length = strlen(mark);
+    for (const char *at = text; size >= length; at++, size--)
+        count += *at == *mark && memcmp(at, mark, length) == 0;
+    return count;
+}
+
 json_t *qf_json_get(const json_t *object, const char *key) {
     json_t *value = json_object_get(object, key);
     return json_is_null(value) ? NULL : value;

@@ -16,6 +16,9 @@ json_t *qf_json_parse(const void *bytes, size_t size, size_t flags, qf_error *er
 /* The same for directory/name, refusing a file of more than max_bytes. Errors name the file. */
 json_t *qf_json_load(const char *directory, const char *name, size_t max_bytes, size_t flags, qf_error *err);
 
+/* How often `mark` occurs in unparsed text. Counting records so is far cheaper than parsing them. */
+size_t qf_json_count(const void *text, size_t size, const char *mark);
+
 /* The member, or NULL when it is absent or null, or `object` is not an object. */
 json_t *qf_json_get(const json_t *object, const char *key);
 

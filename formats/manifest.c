@@ -96,6 +96,13 @@ bool qf_manifest_add_tensor(json_t *manifest, const qf_entry *entry, const size_
     return !failed || qf_fail(err, "out of memory");
 }
 
+static bool is_within_limits(const void *text, size_t size, qf_error *err) {
+    if (size > QF_MAX_MANIFEST_BYTES)
+        return qf_fail(err, "%zu bytes, over the limit of %d", size, QF_MAX_MANIFEST_BYTES);
+    return qf_json_count(text, size, "\"shape\": [") <= QF_MAX_TENSORS ||
+           qf_fail(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
+}
+
 char *qf_manifest_seal(json_t *manifest, qf_error *err) {
     uint32_t crc32;
     json_object_del(manifest, "crc32");
@@ -103,8 +110,10 @@ char *qf_manifest_seal(json_t *manifest, qf_error *err) {
     char *text = json_object_set_new(manifest, "crc32", json_integer(crc32))
                      ? NULL
                      : json_dumps(manifest, JSON_INDENT(1));
-    if (!text) qf_set_error(err, "out of memory");
-    return text;
+    if (text ? is_within_limits(text, strlen(text), err) : qf_fail(err, "out of memory")) return text;
+    qf_add_context(err, QF_MANIFEST_NAME);
+    free(text);
+    return NULL;
 }
 
 /* Reading */
@@ -129,9 +138,15 @@ static bool check_identity(json_t *manifest, qf_error *err) {
 }
 
 json_t *qf_manifest_load(const char *directory, qf_error *err) {
-    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, QF_MAX_MANIFEST_BYTES, 0, err);
-    if (!manifest || check_identity(manifest, err)) return manifest;
-    qf_add_context(err, "%s/" QF_MANIFEST_NAME, directory);
+    qf_path path;
+    qf_mapping file;
+    if (!qf_path_join(&path, directory, QF_MANIFEST_NAME, err) || !qf_map_file(&file, path.text, err))
+        return NULL;
+    json_t *manifest =
+        is_within_limits(file.data, file.size, err) ? qf_json_parse(file.data, file.size, 0, err) : NULL;
+    qf_unmap_file(&file);
+    if (manifest && check_identity(manifest, err)) return manifest;
+    qf_add_context(err, "%s", path.text);
     json_decref(manifest);
     return NULL;
 }

@@ -22,7 +22,8 @@ bool qf_manifest_add_file(json_t *manifest, const char *name, size_t size, uint3
 bool qf_manifest_add_tensor(json_t *manifest, const qf_entry *entry, const size_t offsets[QF_PART_COUNT],
                             qf_error *err);
 
-/* Adds the manifest's own checksum, and returns its text, to be released with free. */
+/* Adds the manifest's own checksum, and returns its text, to be released with free. Fails if it would be
+ * too large to load again. */
 char *qf_manifest_seal(json_t *manifest, qf_error *err);
 
 /* Loads a directory's manifest, checking its format name, version and own checksum. */

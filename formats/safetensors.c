@@ -102,13 +102,6 @@ static bool drop_metadata(json_t *header, qf_error *err) {
     return ok || qf_fail(err, "header: __metadata__ must map strings to strings");
 }
 
-/* Each tensor is an object. Counting them is far cheaper than parsing them. */
-static size_t count_objects(const uint8_t *text, size_t length) {
-    size_t count = 0;
-    for (size_t i = 0; i < length; i++) count += text[i] == '{';
-    return count;
-}
-
 bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf_error *err) {
     uint64_t length;
     if (size <= sizeof length || bytes[sizeof length] != '{')
@@ -122,9 +115,8 @@ bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf
         return qf_fail(err,
                        "expected over %zu bytes, but the file has %zu; it is cut off, so download it again",
                        start, size);
-    if (count_objects(bytes + sizeof length, length) > QF_MAX_HEADER_TENSORS + 2)
-        return qf_fail(err, "its header has more tensors than the limit of %d for one file",
-                       QF_MAX_HEADER_TENSORS);
+    if (qf_json_count(bytes + sizeof length, length, "{") > QF_MAX_TENSORS + 2) /* each is an object */
+        return qf_fail(err, "its header has more tensors than the limit of %d", QF_MAX_TENSORS);
     json_t *header = qf_json_parse(bytes + sizeof length, length, 0, err);
     if (!header) return qf_fail_in(err, "header");
     extent *places = qf_alloc(json_object_size(header), sizeof *places, err);
@@ -145,6 +137,8 @@ bool qf_safetensors_read_file(qf_store *store, const char *name, qf_error *err) 
 /* Fills `shards`, used as a set, with the files that the index names. All of them must be there. */
 static bool list_shards(const char *directory, json_t *weight_map, json_t *shards, qf_error *err) {
     if (!json_object_size(weight_map)) return qf_fail(err, "weight_map is missing or empty");
+    if (json_object_size(weight_map) > QF_MAX_TENSORS)
+        return qf_fail(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
     qf_error missing = {""};
     const char *tensor;
     json_t *file;

@@ -5,7 +5,7 @@
 #include "formats/store.h"
 
 /* The format allows 100 MB, but parsing takes ten times the text. */
-enum { QF_MAX_HEADER_BYTES = 16 << 20, QF_MAX_HEADER_TENSORS = 100000 };
+enum { QF_MAX_HEADER_BYTES = 16 << 20 };
 
 /* Adds the tensors of a whole file's bytes, which must outlive the store. Errors don't name the file. */
 bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf_error *err);

@@ -6,7 +6,7 @@
 #include "formats/json.h"
 #include "pack/tensor.h"
 
-enum { QF_MAX_RANK = 8, QF_MAX_TENSORS = 200000, QF_MAX_FILES = 10000 };
+enum { QF_MAX_RANK = 8, QF_MAX_TENSORS = 100000, QF_MAX_FILES = 10000 };
 
 typedef struct {
     char *name;

@@ -48,6 +48,25 @@ def tensors(directory: Path, count: int, side: int = 1) -> Path:
     return checkpoint(directory, json.dumps(header, separators=(",", ":")), count * size)
 
 
+def shards(directory: Path, count: int, each: int) -> Path:
+    places = {}
+    for shard in range(count):
+        names = range(shard * each, (shard + 1) * each)
+        empty = {"dtype": "F16", "shape": [0], "data_offsets": [0, 0]}
+        checkpoint(directory, json.dumps(dict.fromkeys(names, empty)))
+        (directory / "model.safetensors").rename(directory / f"{shard}.safetensors")
+        places |= dict.fromkeys(names, f"{shard}.safetensors")
+    (directory / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    return directory
+
+
+def manifest(directory: Path, count: int) -> Path:
+    frozen = json.loads((TESTDATA / "frozen" / "v1-calibrated" / "model" / "manifest.json").read_text())
+    frozen["tensors"] = frozen["tensors"][:1] * count
+    (directory / "manifest.json").write_text(json.dumps(frozen, indent=1))
+    return directory
+
+
 def gguf(directory: Path, tensor_count: int, values: int) -> Path:
     array = struct.pack("<Q1sIIQ", 1, b"a", 9, 0, values) + bytes(values)
     (directory / "model.gguf").write_bytes(b"GGUF" + struct.pack("<IQQ", 3, tensor_count, 1) + array)
@@ -86,6 +105,8 @@ END = "{% endfor %}{% endfor %}"
 REFUSED: dict[str, Callable[[Path], Command]] = {
     "A header of 100 MB": lambda d: inspect(checkpoint(d, "{" + " " * 100_000_000 + "}")),
     "A header of 200,001 tensors": lambda d: inspect(tensors(d, 200_001)),
+    "110 shards of 1,000 tensors": lambda d: inspect(shards(d, 110, 1000)),
+    "A manifest of 100,001 tensors": lambda d: inspect(manifest(d, 100_001)),
     "A header of 5 million objects": lambda d: inspect(checkpoint(d, '{"a":[' + "{}," * 5_000_000 + "1]}")),
     "A tensor of 2^60 elements": lambda d: inspect(
         checkpoint(d, '{"a":{"dtype":"F16","shape":[1073741824,1073741824],"data_offsets":[0,0]}}')

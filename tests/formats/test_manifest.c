@@ -109,7 +109,29 @@ START_TEST(notices_edits) {
 }
 END_TEST
 
+START_TEST(writes_nothing_too_large_to_read) {
+    json_t *manifest = parse_json(requote(good_manifest));
+    char *name = memset(test_alloc(QF_MAX_MANIFEST_BYTES + 1, 1), 'a', QF_MAX_MANIFEST_BYTES);
+    json_object_set_new(manifest, "source", json_string(name));
+    qf_error err;
+    ck_assert_ptr_null(qf_manifest_seal(manifest, &err));
+    assert_contains(err.text, "over the limit of 67108864");
+}
+END_TEST
+
+START_TEST(counts_tensors_before_parsing) {
+    static const char record[] = "{\"shape\": [";
+    size_t length = strlen(record), size = length * (QF_MAX_TENSORS + 1);
+    char *text = test_alloc(size, 1), *model = write_model(good_manifest);
+    for (size_t at = 0; at < size; at++) text[at] = record[at % length];
+    write_file(scratch_path(QF_MANIFEST_NAME), text, size);
+    assert_contains(store_refusal(model), "manifest.json: more tensors than the limit of 100000");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, writes_nothing_too_large_to_read);
+    tcase_add_test(tests, counts_tensors_before_parsing);
     tcase_add_loop_test(tests, reads_it_however_it_was_saved, 0, 2);
     tcase_add_test(tests, writes_the_same_as_by_hand);
     tcase_add_loop_test(tests, refuses_each_fault_by_name, 0, QF_COUNT(faults));

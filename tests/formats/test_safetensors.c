@@ -3,6 +3,7 @@
 #include "tests/support/checkpoint.h"
 #include "tests/support/inputs.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -202,7 +203,25 @@ START_TEST(finds_a_snapshot_of_links_in_the_hub_cache) {
 }
 END_TEST
 
+/* Returns {"1": value, "2": value, ...}, with more members than a model may have tensors. */
+static char *too_many(const char *value) {
+    char *text = test_alloc(QF_MAX_TENSORS + 3, strlen(value) + 16), *at = text;
+    for (int i = 0; i < QF_MAX_TENSORS + 3; i++) at += sprintf(at, "%c\"%d\":%s", i ? ',' : '{', i, value);
+    *at = '}';
+    return text;
+}
+
+START_TEST(refuses_too_many_tensors) {
+    if (_i)
+        write_text(scratch_path(INDEX), format_text("{\"weight_map\":%s}", too_many("\"a\"")));
+    else
+        write_raw_safetensors(scratch_path("model.safetensors"), too_many("{}"), 0);
+    assert_contains(store_refusal(scratch_path("")), "more tensors than the limit of 100000");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, refuses_too_many_tensors, 0, 2);
     tcase_add_test(tests, reads_mixed_types_at_any_alignment);
     tcase_add_loop_test(tests, accepts_metadata_padding_and_any_order, 0, 3);
     tcase_add_test(tests, refuses_every_truncation);
