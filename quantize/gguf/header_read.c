@@ -166,7 +166,8 @@ static bool take_tensors(reader *r, qf_store *store, const json_t *metadata, siz
     if (count && at + end > r->size)
         return reject(r, "expected %zu bytes, but the file has %zu; it is cut off, so download it again",
                       at + end, r->size);
-    for (qf_entry *entry = store->entries + first; count > 0; count--, entry++) {
+    for (size_t i = first; i < store->entry_count; i++) {
+        qf_entry *entry = &store->entries[i];
         entry->tensor.part[QF_PART_VALUES] = r->bytes + at;
         at += qf_round_up(entry->bytes, alignment);
     }
