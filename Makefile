@@ -168,7 +168,7 @@ $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
 $(BUILD)/tests/runner/test_mishaps: | $(BUILD)/lib/failing_malloc.so
 $(BUILD)/lib/failing_malloc.so: tests/runner/failing_malloc.c | $(DEPS)
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O1 -fPIC -shared $< -o $@
-$(BUILD)/tests/runner/test_library: $(call objects,runner/library)
+$(BUILD)/tests/runner/test_library $(BUILD)/tests/runner/test_recurrent: $(call objects,runner/library)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<

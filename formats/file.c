@@ -116,3 +116,13 @@ uint32_t qf_crc32_extend(uint32_t crc, const void *data, size_t size) {
 uint32_t qf_crc32(const void *data, size_t size) {
     return qf_crc32_extend(0, data, size);
 }
+
+uint32_t qf_crc32_of_mapping(uint32_t crc, const qf_mapping *file) {
+    enum { PIECE = 8 << 20 };
+    for (size_t at = 0; at < file->size; at += PIECE) {
+        size_t size = file->size - at < PIECE ? file->size - at : PIECE;
+        crc = qf_crc32_extend(crc, file->data + at, size);
+        qf_release_pages(file->data + at, size);
+    }
+    return crc;
+}

@@ -50,4 +50,7 @@ void qf_prefer_huge_pages(const qf_mapping *mapping);
 uint32_t qf_crc32(const void *data, size_t size);
 uint32_t qf_crc32_extend(uint32_t crc, const void *data, size_t size);
 
+/* Goes on over a whole file, and keeps little of it resident. */
+uint32_t qf_crc32_of_mapping(uint32_t crc, const qf_mapping *file);
+
 #endif

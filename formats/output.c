@@ -182,6 +182,8 @@ bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_repla
 bool qf_output_begin_file(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
                           qf_error *err) {
     *output = (qf_output){.may_replace = may_replace, .is_file = true};
+    if (*path && path[strlen(path) - 1] == '/')
+        return qf_fail(err, "%s is a directory's name; name a file", path);
     return begin(output, path, bytes, err);
 }
 

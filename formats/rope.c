@@ -92,7 +92,8 @@ static void read_scaling(qf_config *config, qf_settings *s) {
         rope->type = QF_ROPE_DIVIDED;
         read_divisors(config, s);
     } else if (strcasecmp(type, "default") != 0) {
-        qf_reject(s, "rope_type \"%s\" is not supported; default, linear, llama3 and yarn are", type);
+        qf_reject(s, "rope_type \"%s\" is not supported; default, linear, llama3, yarn and longrope are",
+                  type);
     }
 }
 

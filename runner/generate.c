@@ -52,7 +52,8 @@ static bool prepare(generation *g, const qr_tokenizer *tokenizer, qf_error *err)
         if (!qr_tokenizer_has(tokenizer, id) && !qr_tokens_push(&g->padding, id, err)) return false;
     /* SentencePiece-style decoders drop the space that starts a text, and a continuation isn't a start. */
     size_t size;
-    for (size_t i = 0; i < g->sequence->count; i++) qr_decoder_push(g->decoder, g->sequence->ids[i], &size);
+    for (size_t i = 0; !g->config->is_answer && i < g->sequence->count; i++)
+        qr_decoder_push(g->decoder, g->sequence->ids[i], &size);
     return true;
 }
 

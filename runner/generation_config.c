@@ -20,6 +20,10 @@ static const struct {
     {"eta_cutoff", 0},
     {"penalty_alpha", 0},
     {"min_length", 0},
+    {"max_length", NAN},
+    {"top_h", NAN},
+    {"encoder_repetition_penalty", 1},
+    {"exponential_decay_length_penalty", NAN},
     {"guidance_scale", 1},
     {"bad_words_ids", NAN},
     {"sequence_bias", NAN},
@@ -151,7 +155,20 @@ bool qr_generation_config_set(qr_generation_config *config, const char *key, dou
     return ok;
 }
 
-void qr_lift_default_length(qr_generation_config *config) {
+bool qr_set_stop_strings(qr_generation_config *config, const qr_tokenizer *tokenizer,
+                         const char *const *strings, size_t count, qf_error *err) {
+    config->stop_strings = strings;
+    config->stop_string_count = count;
+    for (size_t i = 0; i < count; i++) {
+        int32_t id = qr_tokenizer_find(tokenizer, strings[i]);
+        if (id >= 0 && qr_tokenizer_is_special(tokenizer, id) && !add_stop_token(config, id, err))
+            return false;
+    }
+    return true;
+}
+
+void qr_configure_for_chat(qr_generation_config *config) {
+    config->is_answer = true;
     if (!config->has_own_length) config->max_new_tokens = INT32_MAX;
 }
 

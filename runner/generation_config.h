@@ -18,6 +18,7 @@ typedef struct {
     size_t min_new_tokens; /* no stop token is chosen before this many */
     bool speculate;        /* check guesses from the context in batches; the tokens are the same */
     bool is_conditioned;   /* the prompt goes in a frame: see conditions.h */
+    bool is_answer;        /* a text of its own, and no continuation of the prompt */
     int32_t bos;           /* -1 if the model has none */
     int32_t stop_tokens[QR_MAX_STOP_TOKENS];
     size_t stop_token_count;
@@ -35,8 +36,12 @@ bool qr_generation_config_load(qr_generation_config *config, const qf_store *sto
  */
 bool qr_generation_config_set(qr_generation_config *config, const char *key, double value, qf_error *err);
 
+/* Borrows the strings. One that spells a special token, which has no text, makes that a stop token. */
+bool qr_set_stop_strings(qr_generation_config *config, const qr_tokenizer *tokenizer,
+                         const char *const *strings, size_t count, qf_error *err);
+
 /* An answer in a chat ends by itself, so it gets no limit that nobody asked for. */
-void qr_lift_default_length(qr_generation_config *config);
+void qr_configure_for_chat(qr_generation_config *config);
 
 /* Appends a plain prompt's ids, as the `tokenizers` library makes them. One that has none becomes BOS. */
 bool qr_encode_prompt(const qr_tokenizer *tokenizer, const qr_generation_config *config, const char *text,

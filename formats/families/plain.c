@@ -105,7 +105,8 @@ static void read_gpt2(qf_config *c, qf_settings *s) {
     c->hidden = qf_setting_size(s, "n_embd", 768, QF_MAX_DIMENSION);
     c->inner = qf_setting_size(s, "n_inner", 4 * c->hidden, QF_MAX_DIMENSION);
     c->layers = qf_setting_size(s, "n_layer", 12, QF_MAX_LAYERS);
-    c->heads = c->kv_heads = qf_setting_size(s, "n_head", 12, QF_MAX_HEADS);
+    c->heads = c->kv_heads = qf_setting_size(s, "num_attention_heads",
+                                             qf_setting_size(s, "n_head", 12, QF_MAX_HEADS), QF_MAX_HEADS);
     c->head_dim = c->hidden / c->heads;
     if (c->hidden % c->heads) qf_reject(s, "n_embd must be a multiple of n_head");
     c->context = qf_setting_size(s, "n_positions", 1024, QF_MAX_DIMENSION);

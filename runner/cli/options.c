@@ -93,6 +93,7 @@ static bool parse_choice(const char *choices, int *index, const char *text, qf_e
 }
 
 static bool set_option(const cli_option *option, const char *text, size_t argc, qf_error *err) {
+    if (option->given) *option->given = true;
     switch (option->kind) {
     case CLI_FLAG: *(bool *)option->target = true; break;
     case CLI_TEXT: *(const char **)option->target = text; break;
@@ -151,6 +152,13 @@ static int refuse_option(const cli_command *command, const option_set *set, int 
     return cli_usage_error(command, "unknown option '%s'", word);
 }
 
+/* Whether a word that getopt_long took for a value is one of the command's options. */
+static bool is_option(const option_set *set, const char *word) {
+    for (size_t i = 0; strncmp(word, "--", 2) == 0 && i < set->count; i++)
+        if (strcmp(word + 2, set->rows[i]->name) == 0) return true;
+    return false;
+}
+
 static void check_operands(const cli_command *command, const cli_list *operands) {
     if (operands->count < command->min_operands)
         exit(cli_usage_error(command, "missing argument: expected %s", command->operands));
@@ -182,6 +190,8 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
             append(&common.operands, optarg, (size_t)argc);
         else if (!option)
             exit(refuse_option(command, &set, code, argv[optind - 1]));
+        else if (optarg && optarg == argv[optind - 1] && is_option(&set, optarg))
+            exit(cli_usage_error(command, "--%s needs a value, but %s follows it", option->name, optarg));
         else if (!set_option(option, optarg, (size_t)argc, &err))
             exit(cli_usage_error(command, "--%s: %s", option->name, err.text));
         if (help) print_help(command, &set);

@@ -32,6 +32,7 @@ typedef struct {
     const char *help;
     double min, max; /* a max of 0 sets no upper limit */
     bool (*parse)(void *target, const char *text, qf_error *err);
+    bool *given; /* if not NULL, set when the option appears */
 } cli_option;
 
 typedef struct cli_command cli_command;

@@ -50,10 +50,8 @@ static bool fit_prompt(chat_job *job, qf_error *err) {
 static bool show_and_keep(void *context, const char *text, size_t size) {
     chat_job *job = context;
     qf_error err;
-    size_t skipped =
-        !job->answer.size && size && text[0] == ' '; /* SentencePiece's, which the template has too */
-    job->lacks_memory |= !qr_bytes_append(&job->answer, (qr_span){text + skipped, size - skipped}, &err);
-    return print_text(NULL, text + skipped, size - skipped) && !lines_interrupted() && !job->lacks_memory;
+    job->lacks_memory |= !qr_bytes_append(&job->answer, (qr_span){text, size}, &err);
+    return print_text(NULL, text, size) && !lines_interrupted() && !job->lacks_memory;
 }
 
 static bool answer(chat_job *job, qf_error *err) {
@@ -72,10 +70,15 @@ static bool answer(chat_job *job, qf_error *err) {
     return qr_add_message(job->messages, "assistant", qr_bytes_span(&job->answer), err);
 }
 
-/* A turn that fails leaves no trace in the conversation. */
+static bool is_command(const qr_bytes *question, const char *name) {
+    size_t size = question->size;
+    while (size && question->data[size - 1] == ' ') size--;
+    return size == strlen(name) && memcmp(question->data, name, size) == 0;
+}
+
+/* The message of a turn that fails is not kept. */
 static bool take_turn(chat_job *job, qf_error *err) {
-    bool clears =
-        job->question.size == strlen(CLEAR) && memcmp(job->question.data, CLEAR, strlen(CLEAR)) == 0;
+    bool clears = is_command(&job->question, CLEAR);
     if (clears || prompt_is_framed(&job->writer.prompter)) json_array_clear(job->messages);
     if (clears) return true;
     if (!qr_add_message(job->messages, "user", qr_bytes_span(&job->question), err)) return false;
@@ -90,11 +93,12 @@ static int converse(chat_job *job, bool json_stats) {
         cli_note("Ctrl-C stops an answer, " CLEAR
                  " starts again, and Ctrl-D quits. End a line with \\ to go on in the next.");
     if (prompt_is_framed(&job->writer.prompter)) cli_note("This model answers each message on its own.");
-    lines_catch_interrupts();
+    if (lines_are_typed()) lines_catch_interrupts();
     qf_error err;
     int status = CLI_DONE;
     for (lines_result next; !ferror(stdout) && (next = lines_read(&job->question, &err)) != LINES_ENDED;) {
         if (next == LINES_FAILED) return cli_fail(&err);
+        if (is_command(&job->question, "/exit") || is_command(&job->question, "/quit")) break;
         if (!take_turn(job, &err))
             status = cli_fail(&err);
         else if (json_stats && json_array_size(job->messages))

@@ -84,6 +84,10 @@ bool engine_open(engine *e, const cli_common *common, qf_error *err) {
 
 bool engine_open_tokenizer(engine *e, qf_error *err) {
     e->tokenizer = qr_tokenizer_of_store(qr_model_store(e->model), err);
+    qf_error why;
+    if (e->tokenizer && e->tokenizer_path &&
+        !qr_tokenizer_fits(e->tokenizer, qr_model_config(e->model)->vocab, &why))
+        cli_warn("--tokenizer: %s", why.text);
     return e->tokenizer != NULL;
 }
 

@@ -21,6 +21,8 @@ static void print_stats(const writer *w) {
     const qr_generation_config *config = &w->prompter.config;
     if (outcome->reason == QR_STOP_CANCELLED) return;
     warn_of_early_stop(w);
+    if (outcome->reason == QR_STOP_TOKEN && outcome->new_tokens <= 1 && !w->prompter.is_chat)
+        cli_note("The model ended at once. If it is a chat model, add --chat.");
     char choice[32] = "greedy";
     if (config->do_sample && config->sampling.temperature > 0)
         snprintf(choice, sizeof choice, "seed %llu", (unsigned long long)config->sampling.seed);

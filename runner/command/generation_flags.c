@@ -87,8 +87,6 @@ void generation_apply(const generation_flags *flags, qr_generation_config *confi
 
     override_size(&config->min_new_tokens, flags->min_new_tokens);
     if (config->max_new_tokens < config->min_new_tokens) config->max_new_tokens = config->min_new_tokens;
-    override_size(&config->max_new_tokens, flags->max_new_tokens);
+    config->has_own_length |= override_size(&config->max_new_tokens, flags->max_new_tokens);
     config->speculate = flags->speculate;
-    config->stop_strings = flags->stops.items;
-    config->stop_string_count = flags->stops.count;
 }

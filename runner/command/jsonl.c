@@ -31,11 +31,24 @@ static bool encode_request(writer *w, const json_t *request, qf_error *err) {
     return qf_fail(err, "expected a string, or an object with either a \"prompt\" or \"messages\"");
 }
 
+/* Settings are the command's, so a line that has its own would not get what it asks for. */
+static void warn_of_other_keys(json_t *request, size_t number) {
+    static bool has_warned;
+    for (void *at = json_object_iter(request); at && !has_warned; at = json_object_iter_next(request, at)) {
+        const char *key = json_object_iter_key(at);
+        has_warned = strcmp(key, "id") != 0 && strcmp(key, "prompt") != 0 && strcmp(key, "messages") != 0;
+        if (has_warned)
+            cli_warn("line %zu: \"%s\" has no effect; only id, prompt and messages are read", number, key);
+    }
+}
+
 static json_t *answer(writer *w, const json_t *request, qf_error *err) {
     collector answer = {.err = err};
     w->sequence.count = 0;
     qr_session_rewind(w->engine.session, 0);
     json_t *result = NULL;
+    qr_generation_config shared = w->prompter.config;
+    if (qf_json_get(request, "messages")) qr_configure_for_chat(&w->prompter.config);
     if (encode_request(w, request, err) && writer_run(w, (qr_text_sink){collect, &answer}, err) &&
         !answer.failed) {
         result = json_pack("{ss%}", "text", answer.text.data ? answer.text.data : "", answer.text.size);
@@ -45,6 +58,7 @@ static json_t *answer(writer *w, const json_t *request, qf_error *err) {
             qf_set_error(err, "out of memory");
         }
     }
+    w->prompter.config = shared;
     free(answer.text.data);
     return result;
 }
@@ -52,6 +66,7 @@ static json_t *answer(writer *w, const json_t *request, qf_error *err) {
 static bool answer_line(writer *w, qr_span line, size_t number) {
     qf_error err;
     json_t *request = prompt_parse_json(line, &err), *result = request ? answer(w, request, &err) : NULL;
+    warn_of_other_keys(request, number);
     bool ok = result != NULL;
     if (!ok) {
         cli_error("line %zu: %s", number, err.text);

@@ -28,9 +28,9 @@ bool writer_open(writer *w, const cli_common *common, qf_error *err) {
         !prompter_open(&w->prompter, qr_model_store(e->model), e->tokenizer, err))
         return false;
     if (*config->ignored) cli_warn("generation_config.json: not applied: %s", config->ignored);
-    if (w->prompter.is_chat) qr_lift_default_length(config);
+    if (w->prompter.is_chat) qr_configure_for_chat(config);
     generation_apply(&w->flags, config);
-    return true;
+    return qr_set_stop_strings(config, e->tokenizer, w->flags.stops.items, w->flags.stops.count, err);
 }
 
 void writer_close(writer *w) {

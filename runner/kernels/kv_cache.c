@@ -39,10 +39,12 @@ QF_VECTORIZED static void to_halves(uint16_t *restrict halves, const float *rest
         halves[i] = qf_f32_to_f16(clamp(values[i], -QF_F16_MAX, QF_F16_MAX));
 }
 
-/* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale. */
+/* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale,
+ * which carries any NaN on to where it is noticed. */
 QF_VECTORIZED static uint16_t to_codes(int8_t *restrict codes, const float *restrict values, float lowest) {
     float extreme = 0;
-    for (size_t i = 0; i < QR_KV_SIDE; i++) extreme = fabsf(values[i]) > fabsf(extreme) ? values[i] : extreme;
+    for (size_t i = 0; i < QR_KV_SIDE; i++)
+        extreme = fabsf(values[i]) > fabsf(extreme) || isnan(values[i]) ? values[i] : extreme;
     uint16_t half = qf_f32_to_f16(clamp(extreme / lowest, -QF_F16_MAX, QF_F16_MAX));
     float scale = qf_f16_to_f32(half), inverse = scale != 0 ? 1 / scale : 0;
     for (size_t i = 0; i < QR_KV_SIDE; i++) {

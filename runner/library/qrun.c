@@ -23,6 +23,7 @@ struct qrun_session {
     qr_generation_config config;
     qr_tokens held, next;
     qr_outcome outcome;
+    bool has_outcome;
 };
 
 static _Thread_local qf_error error;
@@ -105,12 +106,14 @@ bool qrun_set(qrun_session *session, const char *name, double value) {
 
 static bool write_text(qrun_session *s, qr_generation_config config, qrun_callback *callback, void *user) {
     qr_switch_sequence(s->session, &s->held, &s->next);
-    s->config.sampling.seed++;
-    return qr_generate(s->session, s->model->tokenizer, &config, &s->held, (qr_text_sink){callback, user},
-                       &s->outcome, &error);
+    s->has_outcome = qr_generate(s->session, s->model->tokenizer, &config, &s->held,
+                                 (qr_text_sink){callback, user}, &s->outcome, &error);
+    s->config.sampling.seed += s->has_outcome;
+    return s->has_outcome;
 }
 
 bool qrun_generate(qrun_session *session, const char *prompt, qrun_callback *callback, void *user) {
+    session->has_outcome = false;
     session->next.count = 0;
     return encode(session->model, prompt, &session->next) &&
            write_text(session, session->config, callback, user);
@@ -119,6 +122,10 @@ bool qrun_generate(qrun_session *session, const char *prompt, qrun_callback *cal
 bool qrun_chat(qrun_session *session, const qrun_message *messages, size_t count, qrun_callback *callback,
                void *user) {
     const qrun_model *m = session->model;
+    session->has_outcome = false;
+    if (m->has_text && m->config.is_conditioned)
+        return count == 1 ? qrun_generate(session, messages->content, callback, user)
+                          : qf_fail(&error, "HRM-Text answers one message on its own, not %zu", count);
     if (!m->has_chat) return qf_fail(&error, "%s", m->lack.text);
     json_t *list = json_array();
     bool ok = count > 0 || qf_fail(&error, "there are no messages");
@@ -129,12 +136,12 @@ bool qrun_chat(qrun_session *session, const qrun_message *messages, size_t count
     ok = ok && qr_chat_encode(&m->chat, m->tokenizer, list, &session->next, &error);
     json_decref(list);
     qr_generation_config config = session->config;
-    qr_lift_default_length(&config);
+    qr_configure_for_chat(&config);
     return ok && write_text(session, config, callback, user);
 }
 
 const char *qrun_stop_reason(const qrun_session *session) {
-    return qr_stop_reason_name(session->outcome.reason);
+    return session->has_outcome ? qr_stop_reason_name(session->outcome.reason) : "none";
 }
 
 bool qrun_predict(qrun_session *s, const int32_t *ids, size_t count, float *logits) {

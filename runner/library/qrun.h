@@ -50,7 +50,8 @@ void qrun_session_free(qrun_session *session);
 /* Sets one of max_new_tokens, min_new_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
  * no_repeat_ngram_size and seed. They start as the model's generation_config.json has them, and mean what
  * they do in transformers. Setting the temperature or a filter turns sampling on; a temperature of 0 is
- * greedy. The seed starts at 0, and goes up by 1 with each text. */
+ * greedy. The seed starts at 0, and goes up by 1 with each text. Other sampling settings of that file, such
+ * as suppress_tokens, are not applied. */
 bool qrun_set(qrun_session *session, const char *name, double value);
 
 /* Gets new text as whole characters, with no NUL after them; `size` may be 0. Returning false ends the text.
@@ -58,7 +59,8 @@ bool qrun_set(qrun_session *session, const char *name, double value);
 typedef bool qrun_callback(void *user, const char *text, size_t size);
 
 /* Continues a prompt, in which a special token's spelling becomes that token. As much of the cache is reused
- * as the prompt has in common with what the session held. */
+ * as the prompt has in common with what the session held. An HRM-Text model with condition tokens differs:
+ * its prompt stays text, and goes in the frame of the condition `direct`. */
 bool qrun_generate(qrun_session *session, const char *prompt, qrun_callback *callback, void *user);
 
 typedef struct {
@@ -67,11 +69,13 @@ typedef struct {
 } qrun_message;
 
 /* Writes the assistant's next turn, in the model's chat template. Pass the whole conversation each time; the
- * cache is reused likewise. A special token's spelling in a message stays text. */
+ * cache is reused likewise. A special token's spelling in a message stays text. HRM-Text takes one message
+ * only. */
 bool qrun_chat(qrun_session *session, const qrun_message *messages, size_t count, qrun_callback *callback,
                void *user);
 
-/* Why the last text ended: "stop_token", "max_new_tokens", "context_full", "no_token_left" or "cancelled". */
+/* Why the last text ended: "stop_token", "max_new_tokens", "context_full", "no_token_left" or "cancelled".
+ * It is "none" before the first text, and after one that failed. */
 const char *qrun_stop_reason(const qrun_session *session);
 
 /* Sets logits[qrun_model_vocabulary] to the prediction after `count` ids, reusing the cache likewise. Of a

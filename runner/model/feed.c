@@ -46,12 +46,14 @@ static void copy_recurrence(const qr_session *s, qr_recurrence *to, const qr_rec
     to->length = from->length;
 }
 
-/* After a rewind the state is of too many tokens. It goes back to the saved one, or else to the start. */
+/* After a rewind the state is of too many tokens. It goes back to the latest saved one, or else to the start.
+ */
 static void restore_recurrence(qr_session *s) {
     size_t length = s->length;
-    if (s->saved.length > length) s->saved.length = 0;
+    for (size_t i = 0; i < QF_COUNT(s->saved); i++)
+        if (s->saved[i].length > length) s->saved[i].length = 0;
     if (s->current.length == length) return;
-    copy_recurrence(s, &s->current, &s->saved);
+    copy_recurrence(s, &s->current, &s->saved[s->saved[1].length > s->saved[0].length]);
     s->length = s->current.length;
     run_spans(s, s->history + s->length, length - s->length, NULL, 0);
 }
@@ -59,7 +61,8 @@ static void restore_recurrence(qr_session *s) {
 /* What is fed at once is what is likely to be taken back: guesses, or a turn of a conversation. */
 static void prepare_recurrence(qr_session *s, const int32_t *tokens, size_t count) {
     restore_recurrence(s);
-    if (count > 1 && s->saved.length != s->length) copy_recurrence(s, &s->saved, &s->current);
+    qr_recurrence *saved = &s->saved[count <= QR_MOST_STEP_TOKENS];
+    if (count > 1 && saved->length != s->length) copy_recurrence(s, saved, &s->current);
     memcpy(s->history + s->length, tokens, count * sizeof *tokens);
 }
 

@@ -52,7 +52,7 @@ static void lay_out_torus(qr_session *s, arena *a) {
 static void lay_out_recurrence(qr_session *s, arena *a) {
     size_t floats = s->config->delta.layers * qr_delta_state_floats(&s->config->delta);
     s->current.values = take(a, floats, sizeof(float));
-    s->saved.values = take(a, floats, sizeof(float));
+    for (size_t i = 0; i < QF_COUNT(s->saved); i++) s->saved[i].values = take(a, floats, sizeof(float));
     s->history = take(a, s->options.context, sizeof *s->history);
 }
 

@@ -18,7 +18,7 @@ typedef struct {
     float *products[3];    /* a task's rows of up to two matrices, and of addends, for each token */
     float *queries;        /* [QR_ATTENTION_ROWS][cache width] */
     qr_attended *attended; /* one result */
-    float *delta;          /* qr_delta_scratch floats */
+    float *delta;          /* qr_delta_scratch_floats of them */
 } qr_worker;
 
 /* What DeltaNet layers remember in place of a cache. It can't be rewound, so the tokens are kept too. */
@@ -74,7 +74,7 @@ struct qr_session {
     uint32_t *shortlist;                    /* likewise, at most */
     uint8_t *splits;                        /* QR_SPLIT_TASKS results of attention */
     uint8_t *cache;                         /* [slot][kv head][page] */
-    qr_recurrence current, saved;           /* the second is from before the last feed of several tokens */
+    qr_recurrence current, saved[2];        /* from before the last turn, and the last guesses */
     int32_t *history;                       /* [context], in a model with DeltaNet layers */
     qr_torus_memory torus;
 };

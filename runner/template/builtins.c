@@ -69,7 +69,13 @@ static qt_value unchanged(const qt_call *c) {
     return c->subject;
 }
 
+static qt_value make_list(const qt_call *c) {
+    return (qt_value){QT_LIST, c->subject.count, .items = c->subject.items};
+}
+
 static qt_value to_json(const qt_call *c) {
+    if (keyword(c, "indent").kind > QT_INTEGER)
+        return qt_fail(c->budget, "an indent other than a number is not supported");
     if (qt_is_true(keyword(c, "ensure_ascii"))) return qt_fail(c->budget, "ensure_ascii is not supported");
     return qt_to_json(c->budget, c->subject, keyword(c, "indent"));
 }
@@ -116,6 +122,13 @@ static qt_value members(const qt_call *c) {
     return list.value;
 }
 
+static qt_value find_attribute(qt_budget *b, qt_value item, qt_value name) {
+    for (size_t i = 0; name.kind == QT_TEXT && i < name.count && qt_spend(b, 1); i++)
+        if (qt_code(name.chars[i]) == '.')
+            return qt_fail(b, "the path '%s' is not supported as an attribute", qt_quote(name).text);
+    return qt_look_up(b, item, name);
+}
+
 static qt_value select_items(const qt_call *c) {
     size_t by_attribute = qt_is(c->name, "selectattr") || qt_is(c->name, "rejectattr");
     bool wanted = qt_is(c->name, "select") || qt_is(c->name, "selectattr");
@@ -123,11 +136,12 @@ static qt_value select_items(const qt_call *c) {
     qt_builder kept = {c->budget, .value.kind = QT_LIST};
     for (size_t i = 0; i < c->subject.count && qt_spend(c->budget, 1); i++) {
         qt_value item = c->subject.items[i],
-                 tested = by_attribute ? qt_look_up(c->budget, item, given(c, 0)) : item;
+                 tested = by_attribute ? find_attribute(c->budget, item, given(c, 0)) : item;
         if ((test.kind ? qt_test(c->budget, test, tested, given(c, by_attribute + 1)) : qt_is_true(tested)) ==
             wanted)
             qt_append(&kept, item);
     }
+    kept.value.is_lazy = true;
     return kept.value;
 }
 
@@ -138,10 +152,11 @@ static qt_value map(const qt_call *c) {
     qt_descend(c->budget);
     for (size_t i = 0; i < c->subject.count && qt_spend(c->budget, 1); i++) {
         each.subject = c->subject.items[i];
-        qt_append(&results, attribute.kind ? qt_look_up(c->budget, each.subject, attribute)
+        qt_append(&results, attribute.kind ? find_attribute(c->budget, each.subject, attribute)
                                            : qt_call_builtin(QT_AS_FILTER, &each));
     }
     c->budget->depth--;
+    results.value.is_lazy = true;
     return results.value;
 }
 
@@ -211,7 +226,7 @@ static const struct {
     {"count", FILTER, QT_UNDEFINED, 0, .run = length},
     {"default", FILTER, QT_UNDEFINED, 2, .run = by_default},
     {"reverse", FILTER, QT_UNDEFINED, 0, .run = reverse},
-    {"list", FILTER, QT_LIST, 0, .run = unchanged},
+    {"list", FILTER, QT_LIST, 0, .run = make_list},
     {"first", FILTER, QT_LIST, 0, .run = first_or_last},
     {"last", FILTER, QT_LIST, 0, .run = first_or_last},
     {"join", FILTER, QT_LIST, 1, .run = join},
@@ -238,6 +253,11 @@ static size_t find_builtin(qt_use use, qt_value name) {
 
 bool qt_is_function(qt_value name) {
     return find_builtin(QT_AS_FUNCTION, name) < QF_COUNT(builtins);
+}
+
+bool qt_is_method(qt_value owner, qt_value name) {
+    size_t i = find_builtin(QT_AS_METHOD, name);
+    return i < QF_COUNT(builtins) && builtins[i].subject == owner.kind;
 }
 
 static bool takes_arguments(size_t index, const qt_call *c) {

@@ -15,5 +15,6 @@ typedef struct {
 qt_value qt_call_builtin(qt_use use, const qt_call *call);
 
 bool qt_is_function(qt_value name);
+bool qt_is_method(qt_value owner, qt_value name);
 
 #endif

@@ -10,6 +10,8 @@ static qt_value describe_round(const qt_scope *s) {
     } facts[] = {
         {"index0", qt_integer(index)},
         {"index", qt_integer(index + 1)},
+        {"depth0", qt_integer(0)},
+        {"depth", qt_integer(1)},
         {"first", qt_boolean(index == 0)},
         {"last", qt_boolean(index + 1 == count)},
         {"length", qt_integer(count)},
@@ -53,6 +55,8 @@ static qt_value evaluate_map(const qt_scope *s, const qt_node *key) {
 static qt_value evaluate_member(const qt_scope *s, const qt_node *node) {
     qt_value owner = qt_evaluate(s, node->part[0]),
              key = node->type == QT_ITEM ? qt_evaluate(s, node->part[1]) : node->value;
+    if (node->type == QT_ATTRIBUTE && qt_is_method(owner, key))
+        return qt_fail(s->budget, "the method '%s' is not supported as a value", qt_quote(key).text);
     if (owner.kind != QT_UNDEFINED) return qt_look_up(s->budget, owner, key);
     return qt_fail(s->budget, "'%s' is asked of an undefined value",
                    qt_quote(qt_to_text(s->budget, key)).text);

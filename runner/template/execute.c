@@ -65,6 +65,7 @@ static flow execute(qt_scope *s, const qt_node *node, qt_builder *out) {
     case QT_CONTINUE: return NEXT_ROUND;
     case QT_SET: assign(s, node->part[0], qt_evaluate(s, node->part[1])); break;
     case QT_DEFINE:
+        if (s->outer) qt_fail(s->budget, "a macro inside a macro or a loop is not supported");
         s->names = qt_with(s->budget, s->names, node->value, (qt_value){QT_MACRO, .macro = node});
         break;
     default: print(s, node->part[0], out);

@@ -80,6 +80,7 @@ const char *qt_kind_name(qt_value v) {
 }
 
 bool qt_is_true(qt_value v) {
+    if (v.is_lazy) return true;
     return qt_is_number(v) ? v.number != 0 : v.count > 0 || v.kind >= QT_NAMESPACE;
 }
 

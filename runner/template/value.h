@@ -49,6 +49,7 @@ typedef struct qt_value {
         struct qt_value *map;         /* of a namespace */
         const struct qt_node *macro;
     };
+    bool is_lazy; /* a list that is a generator in Jinja, and so true even when empty */
 } qt_value;
 
 #define QT_NOTHING ((qt_value){0})

@@ -95,6 +95,13 @@ void qr_tokenizer_close(qr_tokenizer *tokenizer) {
     free(tokenizer);
 }
 
+bool qr_tokenizer_fits(const qr_tokenizer *tokenizer, size_t vocab, qf_error *why_not) {
+    size_t ids = qr_tokenizer_size(tokenizer);
+    return ids <= vocab ||
+           qf_fail(why_not, "it has %zu ids and the model only %zu, so it may be another model's", ids,
+                   vocab);
+}
+
 size_t qr_tokenizer_size(const qr_tokenizer *tokenizer) {
     const qr_added_tokens *added = &tokenizer->added;
     size_t model_size = tokenizer->model.vocabulary.header.id_count;

@@ -35,6 +35,9 @@ void *qr_tokenizer_save_tables(const qr_tokenizer *tokenizer, const char *direct
 /* One more than the largest id. */
 size_t qr_tokenizer_size(const qr_tokenizer *tokenizer);
 
+/* Whether a model of `vocab` tokens has a row for each id. */
+bool qr_tokenizer_fits(const qr_tokenizer *tokenizer, size_t vocab, qf_error *why_not);
+
 /* The id of the token, added or ordinary, that is spelled exactly so in tokenizer.json, or -1. */
 int32_t qr_tokenizer_find(const qr_tokenizer *tokenizer, const char *spelling);
 

@@ -98,6 +98,7 @@ static const char *const refusals[][2] = {
     {"'layer_types':['full_attention']", "each of the 2 layers"},
     {"'layer_types':['full_attention','conv']", "layer_types[1] must be"},
     {"'layer_types':['sliding_attention','full_attention']", "no sliding_window is in use"},
+    {"'model_type':'gpt2','n_embd':12,'num_attention_heads':8", "n_embd must be a multiple of n_head"},
     {"'model_type':'gpt2','n_embd':4,'n_head':8", "n_embd must be a multiple of n_head"},
 };
 

@@ -69,6 +69,8 @@ STATEMENTS = [
     "{% for a, b in [[1]] %}{% endfor %}",
     "{% for x in none %}{% endfor %}",
     "{% set x = {} %}{% set x.y = 1 %}",
+    "{{ 'a' if [0] | select }}{{ 'b' if [] | map('trim') }}{{ 'c' if [0] | select | list }}",
+    "{% for a in 'x' %}{% for b in 'y' %}{{ loop.depth }}{{ loop.depth0 }}{% endfor %}{% endfor %}",
     "{% if 1 %}",
     "{% if 1 %}{% endfor %}",
     "{% endif %}",

@@ -97,8 +97,8 @@ END_TEST
 
 START_TEST(a_full_context_forgets_old_turns_and_says_so) {
     chat_model();
-    run_result result =
-        CHAT("a\nb\nc\nd\ne\nf\n/clear\na\n", "-n4", "--max-seq-len=100", "--system=S", "--json-stats");
+    run_result result = CHAT("a\nb\nc\nd\ne\nf\n/clear \na\n/exit\n\xFF\n", "-n4", "--max-seq-len=100",
+                             "--system=S", "--json-stats");
     output_of(result);
     assert_contains(result.err, "the context of 100 tokens is full, so the model forgets the first");
     for (size_t turn = 0; turn < 7; turn++)
@@ -144,7 +144,7 @@ END_TEST
 
 START_TEST(each_line_is_answered_as_it_would_be_alone) {
     chat_model();
-    write_text(TEXT, requote("'One'\n\n{'id': [7], 'prompt': 'One more'}\n{'prompt': 1}\nnot "
+    write_text(TEXT, requote("'One'\n\n{'id': [7], 'prompt': 'One more', 'seed': 1}\n{'prompt': 1}\nnot "
                              "JSON\n{'messages': [{'role': 'user', 'content': 'Hi'}]}\n{'messages': [{}]}"));
     save_as_on_windows(TEXT);
     run_result result = RUN("qrun", "generate", SOURCE, "--jsonl", TEXT, "-n9", "--top-k=5", "--seed=4");
@@ -160,9 +160,22 @@ START_TEST(each_line_is_answered_as_it_would_be_alone) {
                          output_of(RUN("qrun", "generate", SOURCE, "-p", good[i].prompt, "-n9", "--top-k=5",
                                        "--seed=4", good[i].option)));
     }
+    assert_contains(result.err, "line 3: \"seed\" has no effect");
     assert_contains(result.out, "\"id\": [7]");
     assert_contains(text_at(nth_record(result.out, 2), "error"), "prompt");
     assert_contains(text_at(nth_record(result.out, 5), "error"), "role");
+}
+END_TEST
+
+START_TEST(a_special_token_can_be_a_stop_string) {
+    chat_model();
+    const json_t *ids = parse_json(TOKENIZE("-p", CHAT_END));
+    run_result result = RUN("qrun", "generate", SOURCE, "-pa", "-n250", "--temperature=9", "--top-k=0",
+                            "--no-repeat-ngram-size=1", "--seed=1", "--stop", CHAT_END, "--json-stats");
+    const json_t *stats = nth_record(result.err, 0), *made = json_object_get(stats, "token_ids");
+    ck_assert_str_eq(text_at(stats, "stop_reason"), "stop_token");
+    ck_assert(json_equal(json_array_get(made, json_array_size(made) - 1),
+                         json_array_get(ids, json_array_size(ids) - 1)));
 }
 END_TEST
 
@@ -176,4 +189,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_message_that_cannot_be_sent_loses_nothing, 0, 2);
     tcase_add_test(tests, ctrl_c_stops_the_answer_and_lines_can_be_edited);
     tcase_add_test(tests, each_line_is_answered_as_it_would_be_alone);
+    tcase_add_test(tests, a_special_token_can_be_a_stop_string);
 }

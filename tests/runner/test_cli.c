@@ -50,6 +50,7 @@ static const struct {
     {{"qrun", "generate", "m", "hello"}, "unexpected argument 'hello'"},
     {{"qrun", "generate", "m", "--colour"}, "unknown option '--colour'"},
     {{"qrun", "generate", "m", "-z"}, "unknown option '-z'"},
+    {{"qquant", "report", "--html", "--json"}, "--html needs a value, but --json follows it"},
     {{"qrun", "generate", "m", "-n"}, "--max-new-tokens needs a value"},
     {{"qrun", "generate", "m", "--quiet=1"}, "--quiet takes no value"},
     {{"qrun", "generate", "m", "-n", "-1"}, "whole number from 0 to 2147483647, not '-1'"},

@@ -380,6 +380,14 @@ START_TEST(update_delta) {
 }
 END_TEST
 
+START_TEST(cache_keeps_a_nan) {
+    static const float values[] = {1, NAN, 2, 0};
+    qr_kv_head head = empty_head((qr_kv_type)_i, QF_COUNT(values), 1);
+    qr_kv_store(&head, QR_VALUES, 0, values);
+    ck_assert(isnan(qr_kv_load(&head, QR_VALUES, 0, 1)));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     const TTest *const at_each_level[] = {normalize,   activate, rotate,       add_scaled,  exponentiate,
                                           read_memory, attend,   add_products, update_delta};
@@ -397,4 +405,5 @@ void add_tests(TCase *tests) {
     }
     tcase_add_loop_test(tests, cache_errors_are_bounded, 0, QR_KV_TYPE_COUNT);
     tcase_add_loop_test(tests, cache_saturates, 0, QR_KV_TYPE_COUNT);
+    tcase_add_loop_test(tests, cache_keeps_a_nan, 0, QR_KV_TYPE_COUNT);
 }

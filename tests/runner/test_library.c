@@ -53,7 +53,7 @@ START_TEST(predictions_do_not_depend_on_what_was_held) {
     open_model(r.directory);
     ck_assert_uint_eq(qrun_model_vocabulary(model), r.vocab);
     float *logits = test_alloc(r.vocab, sizeof *logits);
-    static const size_t counts[] = {5, 30, 30, 9, 20};
+    static const size_t counts[] = {5, 18, 22, 21, 9, 30, 30, 9, 20};
     for (size_t i = 0; i < QF_COUNT(counts); i++) {
         if (counts[i] == 20) ck_assert(qrun_predict(session, r.ids + 1, 25, logits));
         ck_assert(qrun_predict(session, r.ids, counts[i], logits));
@@ -72,6 +72,7 @@ START_TEST(failures_say_why) {
     assert_contains(qrun_error(), "context");
     ck_assert(!qrun_generate(session, "Hi", keep, NULL));
     assert_contains(qrun_error(), "tokenizer");
+    ck_assert_str_eq(qrun_stop_reason(session), "none");
     ck_assert(!qrun_predict(session, &(int32_t){400}, 1, (float[400]){0}));
     assert_contains(qrun_error(), "400");
     ck_assert(!qrun_set(session, "top_p", 2) && !qrun_set(session, "top_k", 0.5) &&

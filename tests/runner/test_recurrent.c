@@ -1,5 +1,6 @@
 /* What is particular to HRM-Text and Qwen3.5. test_architectures.c compares their logits with transformers'.
  */
+#include "runner/library/qrun.h"
 #include "tests/support/calibration.h"
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"
@@ -227,6 +228,25 @@ START_TEST(calibration_to_a_size_beats_plain_rounding) {
 }
 END_TEST
 
+static bool append_text(void *all, const char *text, size_t size) {
+    return strncat(all, text, size);
+}
+
+START_TEST(the_library_answers_one_message_in_the_frame) {
+    const char *path = conditioned_model();
+    qrun_model *model = qrun_model_open(path);
+    qrun_session *session = qrun_session_new(model, 0, 1);
+    const qrun_message messages[] = {{"user", "AB"}, {"user", "C"}};
+    char text[64] = "";
+    ck_assert(qrun_set(session, "max_new_tokens", 8) && qrun_chat(session, messages, 1, append_text, text));
+    ck_assert_str_eq(format_text("%s\n", text), output_of(RUN("qrun", "generate", path, "-pAB", "-n8")));
+    ck_assert(!qrun_chat(session, messages, 2, append_text, text));
+    assert_contains(qrun_error(), "one message");
+    qrun_session_free(session);
+    qrun_model_close(model);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, prefill_is_the_prompt_and_flags_set_the_cycles, 0, QF_COUNT(respellings));
     tcase_add_test(tests, more_cycles_than_the_configs_get_their_own_cache);
@@ -240,4 +260,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, wrong_guesses_leave_no_trace, 0, QF_COUNT(families));
     tcase_add_loop_test(tests, eval_finds_the_layer_at_fault, 0, QF_COUNT(families));
     tcase_add_loop_test(tests, calibration_to_a_size_beats_plain_rounding, 0, QF_COUNT(families));
+    tcase_add_test(tests, the_library_answers_one_message_in_the_frame);
 }

@@ -208,12 +208,23 @@ START_TEST(calibration_says_when_no_token_reached_an_expert) {
         scratch_path("source/model.safetensors"),
         (test_tensor){"layers.1.topo_brain.router.weight", "F32", "[3, 48]", zeros, sizeof zeros});
     write_text(TEXT, letter_text(1024, 1));
-    assert_contains(warnings_of(CONVERT(model, "--calibrate", TEXT, "--calibration-tokens=256")),
-                    "reached 3 of the matrices, such as layers.1.topo_brain.experts.2.");
+    assert_contains(
+        warnings_of(CONVERT(model, "--calibrate", TEXT, "--calibration-tokens=256", "--residual-rank=2")),
+        "reached 3 of the matrices, such as layers.1.topo_brain.experts.2.");
+}
+END_TEST
+
+START_TEST(a_tokenizer_with_too_many_ids_is_named) {
+    const char *own = letter_model("qwen2", "source"), *other = "testdata/tokenizers/gpt2-style";
+    assert_contains(warnings_of(CONVERT(own, "--tokenizer", other)), "may be another model's");
+    output_of(RUN("qquant", "verify", OUT, "--source", own));
+    assert_contains(RUN("qrun", "generate", own, "-pA", "-n1", "--tokenizer", other).err,
+                    "may be another model's");
 }
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_tokenizer_with_too_many_ids_is_named);
     tcase_add_loop_test(tests, it_gives_the_known_answers, 0, QF_COUNT(answers));
     tcase_add_test(tests, the_heads_are_never_guessed);
     tcase_add_test(tests, a_table_of_cosines_gives_the_heads_and_only_hints_at_the_context);
