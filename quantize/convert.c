@@ -51,8 +51,9 @@ static json_t *source_json(const convert_job *job) {
         crcs = qq_json_set(crcs, entry->name, json_integer(crc));
         qq_source_release_entry(source, entry);
     }
-    return json_pack("{ss so so}", "name", source->name, "files", qq_store_files_json(&source->store),
-                     "tensor_crc32", crcs);
+    return json_pack("{ss so so so*}", "name", source->name, "files", qq_store_files_json(&source->store),
+                     "tensor_crc32", crcs, "other_tokenizer",
+                     job->plan.recipe->tokenizer ? json_true() : NULL);
 }
 
 static bool start_manifest(convert_job *job, qf_error *err) {
@@ -88,6 +89,13 @@ static bool write_companions(convert_job *job, qf_error *err) {
     return true;
 }
 
+static bool warn_of_misfit(qq_plan *plan, const qr_tokenizer *tokenizer, qf_error *err) {
+    qf_error why;
+    return !plan->recipe->tokenizer || !plan->source->bound ||
+           qr_tokenizer_fits(tokenizer, plan->source->model.config.vocab, &why) ||
+           qq_plan_warn(plan, err, "--tokenizer: %s", why.text);
+}
+
 /* A tokenizer that qrun refuses gets none, and qrun says why. So does one that would take much memory. */
 static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
     const char *directory = job->output.staging.text;
@@ -98,7 +106,8 @@ static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
     if (!tokenizer) return true;
     size_t size;
     void *tables = qr_tokenizer_save_tables(tokenizer, directory, &size, err);
-    bool ok = tables && write_listed_file(job, QF_TOKENIZER_TABLES_NAME, tables, size, err);
+    bool ok = tables && write_listed_file(job, QF_TOKENIZER_TABLES_NAME, tables, size, err) &&
+              warn_of_misfit(&job->plan, tokenizer, err);
     free(tables);
     qr_tokenizer_close(tokenizer);
     return ok;

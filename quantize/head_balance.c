@@ -13,11 +13,10 @@
 #define MOST_DOUBLINGS 5.0F
 
 static qq_item *find_int8_head(const qq_plan *plan) {
-    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
-        if (item->class == QQ_HEAD && item->target.encoding == &qf_int8 &&
-            item->target.grouping == QF_PER_GROUP && !item->exact.encoding)
-            return item;
-    return NULL;
+    qq_item *head = qq_find_head(plan);
+    bool suits = head && head->target.encoding == &qf_int8 && head->target.grouping == QF_PER_GROUP &&
+                 !head->exact.encoding;
+    return suits ? head : NULL;
 }
 
 /* Powers of two, so that they add no rounding. */

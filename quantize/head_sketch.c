@@ -20,9 +20,8 @@ static void find_center(const qf_tensor *head, float *center, float *row) {
 
 bool qq_plan_sketch(qq_plan *plan, qf_error *err) {
     if (!plan->recipe->head_sketch) return true;
-    qq_item *head = plan->items, *end = plan->items + plan->item_count;
-    while (head < end && head->class != QQ_HEAD) head++;
-    if (head == end) return qf_fail(err, "--head-sketch: no tensor is named like a head");
+    qq_item *head = qq_find_head(plan);
+    if (!head) return qf_fail(err, "--head-sketch: no tensor is named like a head");
     if (head->target.encoding->bits <= qf_sketch(&head->target).encoding->bits ||
         plan->source->model.shared.role[QF_ROLE_HEAD].is_bit_linear)
         return qq_plan_warn(plan, err, "--head-sketch has no effect: the head has 4 bits or fewer already");

@@ -47,7 +47,7 @@ QF_VECTORIZED static qq_errors measure_blocks(const float *source, const float *
     return errors;
 }
 
-/* A weight and its code never differ in sign, so the difference is finite. */
+/* Magnitudes have the order of their bits, and those compare in vectors. */
 QF_VECTORIZED static void find_max_and_zeros(qq_errors *errors, const float *source, const float *stored) {
     uint32_t largest = 0, zeros = 0;
     for (size_t i = 0; i < errors->count; i++) {

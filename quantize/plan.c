@@ -3,6 +3,7 @@
 #include "formats/manifest.h"
 #include "quantize/calibrate/layout.h"
 #include "quantize/gguf/keep.h"
+#include "quantize/gguf/view.h"
 #include "quantize/head_balance.h"
 #include "quantize/head_sketch.h"
 #include "quantize/recipe_file.h"
@@ -167,9 +168,12 @@ bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recip
     if (!plan->items || !plan->skipped || !plan->warnings) return qf_fail(err, "out of memory");
 
     qq_assign_roles(plan->items, source);
-    if (!separate_skipped(plan, err) || !qq_find_trained_ternary(plan, threads, progress, err) ||
-        !qq_choose_types(plan, err) || !qq_keep_to_gguf(plan, err) || !qq_balance_head(plan, err) ||
-        !qq_plan_sketch(plan, err) || !qq_plan_calibration(plan, err))
+    if (!separate_skipped(plan, err)) return false;
+    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
+        item->exact = (qq_is_from_gguf(plan) ? qq_exact_of_gguf : qq_exact_of_quantized)(&item->source);
+    if (!qq_find_trained_ternary(plan, threads, progress, err) || !qq_choose_types(plan, err) ||
+        !qq_keep_to_gguf(plan, err) || !qq_balance_head(plan, err) || !qq_plan_sketch(plan, err) ||
+        !qq_plan_calibration(plan, err))
         return false;
     qq_plan_place_parts(plan);
     return warn_of_unknown_architecture(plan, err) && warn_of_gguf_losses(plan, err) &&
@@ -184,6 +188,12 @@ void qq_plan_release(qq_plan *plan) {
     json_decref(plan->warnings);
     json_decref(plan->calibration);
     *plan = (qq_plan){0};
+}
+
+qq_item *qq_find_head(const qq_plan *plan) {
+    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
+        if (item->class == QQ_HEAD) return item;
+    return NULL;
 }
 
 qf_entry qq_stored_entry(const qq_item *item) {

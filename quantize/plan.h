@@ -73,6 +73,11 @@ typedef struct {
     void *context;
 } qq_progress;
 
+/* Reports the share done, and fails if the work was cancelled. */
+static inline bool qq_report_progress(qq_progress progress, double fraction, qf_error *err) {
+    return !progress.report || progress.report(progress.context, fraction) || qf_fail(err, "cancelled");
+}
+
 /* Reads weights only to recognise a ternary model (see trained.h), on `threads` threads or 0 for the
  * default. Borrows the source and the recipe. Release the plan even if this fails. */
 bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, size_t threads,
@@ -94,6 +99,9 @@ qf_entry qq_stored_entry(const qq_item *item);
 bool qq_is_folded_scale(const qf_entry *skipped);
 
 size_t qq_count_class(const qq_plan *plan, qq_class class);
+
+/* NULL only for an unknown architecture. */
+qq_item *qq_find_head(const qq_plan *plan);
 
 static inline bool qq_is_from_gguf(const qq_plan *plan) {
     return plan->source->store.kind == QF_STORE_GGUF;

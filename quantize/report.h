@@ -1,4 +1,4 @@
-/* report.json: what a conversion stored and what that cost. docs/qquant.md lists the keys. */
+/* report.json: what a conversion stored and what that cost. docs/report.md lists the keys. */
 #ifndef QUANTIZE_REPORT_H
 #define QUANTIZE_REPORT_H
 

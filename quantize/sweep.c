@@ -180,9 +180,8 @@ static bool run_round(qq_sweeper *sweeper, size_t *done, qf_error *err) {
 
 static bool report_progress(const qq_sweeper *sweeper, double share_of_pass, qf_error *err) {
     const qq_pass *pass = sweeper->pass;
-    const qq_progress *progress = &sweeper->progress;
     double fraction = pass->progress_start + share_of_pass * (pass->progress_end - pass->progress_start);
-    return !progress->report || progress->report(progress->context, fraction) || qf_fail(err, "cancelled");
+    return qq_report_progress(sweeper->progress, fraction, err);
 }
 
 bool qq_sweep(qq_sweeper *sweeper, const qq_pass *pass, qf_error *err) {

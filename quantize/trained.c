@@ -1,6 +1,5 @@
 #include "quantize/trained.h"
 
-#include "quantize/gguf/view.h"
 #include "quantize/sweep.h"
 
 #include <stdlib.h>
@@ -118,9 +117,6 @@ static void judge(qq_plan *plan, const qq_magnitudes *seen) {
 }
 
 bool qq_find_trained_ternary(qq_plan *plan, size_t threads, qq_progress progress, qf_error *err) {
-    for (size_t i = 0; i < plan->item_count; i++)
-        plan->items[i].exact = qq_is_from_gguf(plan) ? qq_exact_of_gguf(&plan->items[i].source)
-                                                     : qq_exact_of_quantized(&plan->items[i].source);
     plan->form = form_in_config(plan->source);
     if (plan->form == QQ_ORDINARY && !body_starts_like_ternary(plan)) return true;
 

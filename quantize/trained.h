@@ -6,8 +6,8 @@
 
 #include "quantize/plan.h"
 
-/* Sets the plan's form and each item's `exact`; overwrites the targets. Of an ordinary model this reads
- * the start of some matrices, and of a ternary one in floats everything. */
+/* Sets the plan's form and the `exact` of ternary floats; overwrites the targets. Of an ordinary model this
+ * reads the start of some matrices, and of a ternary one in floats everything. */
 bool qq_find_trained_ternary(qq_plan *plan, size_t threads, qq_progress progress, qf_error *err);
 
 /* Such as "packed-divided"; NULL for QQ_ORDINARY. */

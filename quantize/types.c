@@ -42,7 +42,7 @@ static qq_type type_of_class(const qq_plan *plan, const qq_item *item) {
         if (qq_is_from_gguf(plan))
             type.encoding = &qf_int8; /* its maker chose floats, so little may be lost */
         if (item->exact.encoding) type.encoding = item->exact.encoding;
-        type.offsets = item->exact.has_offsets;
+        type.offsets = item->exact.has_offsets && (!type.group.given || type.group.grouping == QF_PER_GROUP);
     }
     return with_exact_group(item, type);
 }

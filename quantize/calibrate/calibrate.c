@@ -17,18 +17,16 @@ enum { KL_ATTEMPTS = 5, PROGRAM_BYTES = 64 << 20 /* with the libraries and the t
 #define KL_AIM 0.9
 #define KL_NEAR 0.65
 
-/* Beyond this mean KL the verdict is "Severe loss". */
-#define SEVERE_KL 0.5
-
 static size_t stream_bytes(const qf_config *config, size_t tokens) {
     return 2 * qr_stream_floats(config, tokens) * sizeof(float);
 }
 
-/* The streams are there twice while they are being replaced. */
+/* The streams are there twice while they are being replaced, and each attempt at a KL keeps its weights. */
 size_t qq_calibration_disk_bytes(const qq_plan *plan) {
     size_t bytes = 2 * stream_bytes(&plan->source->model.config,
                                     qq_calibration_tokens(&plan->recipe->calibration) * 5 / 4);
-    for (size_t i = 0; i < plan->file_count; i++) bytes += plan->files[i].size;
+    size_t attempts = plan->recipe->calibration.target.kind == QQ_TARGET_KL ? KL_ATTEMPTS : 1;
+    for (size_t i = 0; i < plan->file_count; i++) bytes += attempts * plan->files[i].size;
     return bytes;
 }
 
@@ -105,7 +103,7 @@ static bool record_result(const qq_workspace *space, const qq_statistics *held_o
                   "top1_agreement", held_out->top1_agreement, "perplexity", held_out->perplexity,
                   "reference_perplexity", held_out->reference_perplexity);
     if (!plan->calibration) return qf_fail(err, "out of memory");
-    return held_out->kl_mean < SEVERE_KL ||
+    return held_out->kl_mean < QQ_SEVERE_KL ||
            qq_plan_warn(plan, err,
                         "even calibrated, this model is much worse than its source: on held-out text the KL "
                         "is %.2f, and perplexity goes from %.1f to %.1f; give it more bits",
@@ -124,6 +122,18 @@ static bool warn_of_unreached(qq_plan *plan, qf_error *err) {
                                     count, example->entry->name);
 }
 
+static bool warn_of_narrowed(qq_plan *plan, qf_error *err) {
+    size_t count = 0;
+    for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++) {
+        const qf_encoding *stored = item->target.encoding;
+        count += !qf_is_quantized(stored) && stored->bits < qf_f32.bits && stored != item->source.encoding;
+    }
+    return !count || qq_plan_warn(plan, err,
+                                  "the KL on held-out text leaves out the rounding of %zu tensors to 16-bit "
+                                  "floats; qquant eval includes it",
+                                  count);
+}
+
 static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
     qq_statistics held_out;
     space->note("calibration will take about %s of memory", cli_bytes((double)estimate_memory(space)).text);
@@ -131,7 +141,8 @@ static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
         !choose_and_walk(space, study, &held_out, err))
         return false;
     qq_plan_place_parts(space->plan);
-    return warn_of_unreached(space->plan, err) && record_result(space, &held_out, err);
+    return warn_of_unreached(space->plan, err) && warn_of_narrowed(space->plan, err) &&
+           record_result(space, &held_out, err);
 }
 
 bool qq_calibrate(qq_workspace space, const char *source, size_t threads, qf_error *err) {

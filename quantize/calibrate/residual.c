@@ -30,7 +30,7 @@ static void project(const residual *r) {
 
 static bool iterate(const residual *r) {
     project(r);
-    for (int half = 0; half < 2; half++)
+    for (int half = 0; r->metric->triangle && half < 2; half++)
         cblas_strmm(CblasRowMajor, CblasRight, CblasUpper, half ? CblasNoTrans : CblasTrans, CblasNonUnit,
                     r->rank, r->cols, 1, r->metric->triangle, r->cols, r->right, r->cols);
     cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, r->rank, r->rows, r->cols, 1, r->right, r->cols,

@@ -5,7 +5,7 @@
 #include "quantize/calibrate/metric.h"
 
 /* Stores the basis and addends that remove most of the cost of errors[rows][place]. The buffer's rank is at
- * most its rows, and the metric has a triangle. */
+ * most its rows. */
 bool qq_fit_residual(const qf_buffer *buffer, const qq_metric *metric, const float *errors, qf_error *err);
 
 #endif

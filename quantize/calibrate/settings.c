@@ -108,8 +108,8 @@ bool qq_calibration_replay(qq_calibration *c, json_t *saved, qf_error *err) {
         return qf_fail(err, "outliers must be from 0 to %g", QQ_MAX_OUTLIER_SHARE);
     if (rank < 0 || rank > QQ_MAX_RANK) return qf_fail(err, "rank must be from 0 to %d", QQ_MAX_RANK);
     if (!c->tokens) c->tokens = (size_t)tokens;
-    if (!c->rank) c->rank = (size_t)rank;
-    if (c->outlier_share == 0) c->outlier_share = outliers;
+    if (!c->rank_given) c->rank = (size_t)rank;
+    if (!c->outliers_given) c->outlier_share = outliers;
     c->is_replayed = true;
     c->replayed_text = json_is_integer(crc) ? json_integer_value(crc) : -1;
     return c->steps_given || qq_parse_steps(c, steps, err);

@@ -37,6 +37,7 @@ typedef struct {
     bool steps_given;
     double outlier_share;
     size_t rank;
+    bool outliers_given, rank_given;
     qq_target target;
     bool is_replayed;      /* from a recipe, */
     int64_t replayed_text; /* which was made with the text of this qq_calibration_text_id */

@@ -42,7 +42,7 @@ bool qq_stash_save(qq_stash *stash, qq_record record, qf_error *err);
 /* The same, but skipped so often that saving takes a small share of the time. */
 bool qq_stash_save_if_due(qq_stash *stash, qq_record record, qf_error *err);
 
-/* The same, and into the memo as well. */
+/* Saves it, and into the memo as well. */
 bool qq_stash_share(qq_stash *stash, qq_record record, qf_error *err);
 
 /* Fills record.data from its start with what was saved, which may be less than record.size. */

@@ -53,12 +53,14 @@ static bool recall_item(const walker *w, qq_item *item) {
     return true;
 }
 
+static size_t step_of(const qq_item *item) {
+    return item->layer == QQ_NO_LAYER ? 0 : (size_t)item->layer + 1;
+}
+
 static bool recall_steps_done(const walker *w) {
     const qq_plan *plan = w->space->plan;
-    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++) {
-        size_t step = item->layer == QQ_NO_LAYER ? 0 : (size_t)item->layer + 1;
-        if (qq_is_fitted(item) && step < w->state->steps_done && !recall_item(w, item)) return false;
-    }
+    for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
+        if (qq_is_fitted(item) && step_of(item) < w->state->steps_done && !recall_item(w, item)) return false;
     return true;
 }
 
@@ -208,9 +210,8 @@ static bool take_steps(walker *w, qf_error *err) {
     size_t steps = space->config->layers + 2, *done = &w->state->steps_done;
     if (qq_stash_load(space->stash, w->record) && !recall_steps_done(w)) *done = 0;
     if (*done == steps) return true;
-    for (qq_item *item = space->plan->items;
-         *done == 0 && item < space->plan->items + space->plan->item_count; item++)
-        item->fitted = (qf_tensor){0};
+    for (qq_item *item = space->plan->items; item < space->plan->items + space->plan->item_count; item++)
+        if (step_of(item) >= *done) item->fitted = (qf_tensor){0}; /* an earlier attempt's */
     if (*done > 0)
         space->note("resuming calibration after %zu of %zu layers", *done - 1, space->config->layers);
     else

@@ -7,17 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CRC_PIECE = 32 << 20 };
-
-static uint32_t add_file(uint32_t crc, const qf_mapping *file) {
-    for (size_t at = 0; at < file->size; at += CRC_PIECE) {
-        size_t size = qf_min(CRC_PIECE, file->size - at);
-        crc = qf_crc32_extend(crc, file->data + at, size);
-        qf_release_pages(file->data + at, size);
-    }
-    return crc;
-}
-
 static bool find_key(qq_workspace *space, qf_error *err) {
     const qq_source *source = space->plan->source;
     json_t *settings = qq_calibration_json(space->settings);
@@ -28,9 +17,9 @@ static bool find_key(qq_workspace *space, qf_error *err) {
     space->key = qf_crc32_extend(space->key, &space->plan->recipe->for_gguf, sizeof(bool));
     free(text);
     for (size_t i = 0; i < source->store.file_count; i++)
-        space->key = add_file(space->key, &source->store.files[i].mapping);
+        space->key = qf_crc32_of_mapping(space->key, &source->store.files[i].mapping);
     for (size_t i = 0; i < source->companions.count; i++)
-        space->key = add_file(space->key, &source->companions.files[i].mapping);
+        space->key = qf_crc32_of_mapping(space->key, &source->companions.files[i].mapping);
     return true;
 }
 
@@ -64,8 +53,7 @@ qq_item *qq_item_of(const qq_workspace *space, const qf_module *module) {
 
 bool qq_advance(const qq_workspace *space, double fraction, qf_error *err) {
     *space->share_done = fraction;
-    return !space->progress.report || space->progress.report(space->progress.context, fraction) ||
-           qf_fail(err, "cancelled");
+    return qq_report_progress(space->progress, fraction, err);
 }
 
 bool qq_may_go_on(const qq_workspace *space, qf_error *err) {

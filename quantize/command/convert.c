@@ -36,6 +36,8 @@ static int convert(qq_conversion conversion, bool as_json) {
         cli_note("dry run: nothing was written");
     else
         cli_note("wrote %s in %s", conversion.output, cli_duration(qr_now() - start).text);
+    if (conversion.recipe->for_gguf && !conversion.dry_run)
+        cli_note("to make the file: qquant export %s --to gguf -o NAME.gguf", conversion.output);
     cli_print_warnings(report);
     json_decref(report);
     return status;

@@ -91,6 +91,17 @@ static int print_json(const eval_run *run) {
     return cli_print_json(stdout, results);
 }
 
+/* Reports take their verdict from the saved result, so one against the source gives way only to another. */
+static bool would_displace_better(const qq_evaluated *model) {
+    if (json_is_true(json_object_get(model->result, "reference_is_source"))) return false;
+    json_t *saved;
+    qf_error ignored;
+    qq_eval_load(model->model, &saved, &ignored);
+    bool is_better = json_is_true(json_object_get(saved, "reference_is_source"));
+    json_decref(saved);
+    return is_better;
+}
+
 /* Saves a model's result, says what is wrong with it, and returns its exit status. */
 static int conclude(const eval_run *run, const qq_evaluated *model) {
     if (!model->result) return cli_fail(&model->err);
@@ -103,9 +114,11 @@ static int conclude(const eval_run *run, const qq_evaluated *model) {
         cli_error("%s: its mean KL of %.6g is over the limit of %g", model->model, kl, run->max_kl);
         status = CLI_NOT_MET;
     }
+    if (run->no_save || !json_object_get(model->result, "manifest_crc32")) return status;
     qf_error err;
-    bool is_converted = json_object_get(model->result, "manifest_crc32");
-    if (is_converted && !run->no_save && !qq_eval_save(model->model, model->result, &err))
+    if (would_displace_better(model))
+        cli_note("%s: not saved, since its evaluation against its source says more", model->model);
+    else if (!qq_eval_save(model->model, model->result, &err))
         return cli_error("%s; --no-save leaves the directory alone", err.text);
     return status;
 }

@@ -70,8 +70,10 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
         {"steps", 0, CLI_CUSTOM, calibration, "LIST",
          "calibrate with only some of search,feedback,correction,scaling,rotation", .parse = parse_steps},
         {"outliers", 0, CLI_NUMBER, &calibration->outlier_share, "FRACTION",
-         "keep this share of each matrix's columns in f16, such as 0.005", .max = QQ_MAX_OUTLIER_SHARE},
+         "keep this share of each matrix's columns in f16, such as 0.005", .max = QQ_MAX_OUTLIER_SHARE,
+         .given = &calibration->outliers_given},
         {"residual-rank", 0, CLI_SIZE, &calibration->rank, "N",
-         "store a rank-N fit of each matrix's error in f16", .max = QQ_MAX_RANK},
+         "store a rank-N fit of each matrix's error in f16", .max = QQ_MAX_RANK,
+         .given = &calibration->rank_given},
     }};
 }

@@ -7,6 +7,8 @@
 #include <stdint.h>
 
 /* In nats. */
+#define QQ_SEVERE_KL 0.5 /* from this mean on, the verdict is "Severe loss" */
+
 typedef struct {
     double kl;                   /* KL(reference || model), good to about 1e-7; 0 for equal rows */
     double loss, reference_loss; /* negative log likelihoods of the target */

@@ -75,12 +75,9 @@ static void close_job(eval_job *job) {
 
 /* Going by layer takes about as long again. */
 static bool report_progress(eval_job *job, size_t more_steps, qf_error *err) {
-    const qq_progress *progress = &job->evaluation->progress;
     size_t steps = qr_windows_step_count(&job->reference.windows) * (job->evaluation->by_layer ? 2 : 1);
     job->steps_done += more_steps;
-    return !progress->report ||
-           progress->report(progress->context, (double)job->steps_done / (double)steps) ||
-           qf_fail(err, "cancelled");
+    return qq_report_progress(job->evaluation->progress, (double)job->steps_done / (double)steps, err);
 }
 
 static bool compare_step(const eval_job *job, candidate *c, size_t index) {
@@ -157,6 +154,9 @@ static json_t *standing_json(eval_job *job, const candidate *c) {
     if (filled < asked)
         warnings = qq_json_append(
             warnings, json_sprintf("the text fills only %zu of the %zu windows asked for", filled, asked));
+    if (!manifest && qr_model_store(job->reference.model)->manifest)
+        warnings = qq_json_append(
+            warnings, json_string("the reference is converted and the model is not; are they swapped?"));
     if (manifest) {
         qf_error why;
         bool is_source = qq_reference_is_source(&job->reference, manifest, &why);

@@ -4,6 +4,7 @@
 #include "formats/bitnet.h"
 #include "quantize/open.h"
 
+#include <libgen.h>
 #include <stdio.h>
 
 static const qq_export_format *const formats[] = {&qq_gguf_format, &qq_safetensors_format,
@@ -20,8 +21,7 @@ const char *qq_export_format_name(size_t index) {
 bool qq_export_advance(const qq_export_job *job, size_t bytes, qf_error *err) {
     job->result->bytes += bytes;
     double done = (double)job->result->bytes / (double)job->planned_bytes;
-    return !job->progress.report || job->progress.report(job->progress.context, done) ||
-           qf_fail(err, "cancelled");
+    return qq_report_progress(job->progress, done, err);
 }
 
 void qq_export_count_tensor(const qq_export_job *job, const char *name, const qq_errors *errors) {
@@ -50,24 +50,13 @@ static bool open_model(qq_source *source, const char *path, qf_error *err) {
            qq_companions_open(&source->companions, &source->store, err);
 }
 
-static uint32_t checksum_in_pieces(const qf_mapping *file) {
-    enum { PIECE = 8 << 20 };
-    uint32_t crc = 0;
-    for (size_t at = 0; at < file->size; at += PIECE) {
-        size_t size = qf_min(PIECE, file->size - at);
-        crc = qf_crc32_extend(crc, file->data + at, size);
-        qf_release_pages(file->data + at, size);
-    }
-    return crc;
-}
-
 /* An export has no checksums, so damage that went into it could never be found again. */
 static bool check_undamaged(const qf_store *store, qf_error *err) {
     const json_t *records = qf_json_get(store->manifest, "files");
     for (size_t i = 0; records && i < store->file_count; i++) {
         const qf_store_file *file = &store->files[i];
         const json_t *recorded = qf_json_get(qf_json_get(records, file->name), "crc32");
-        if (checksum_in_pieces(&file->mapping) != json_integer_value(recorded))
+        if (qf_crc32_of_mapping(0, &file->mapping) != json_integer_value(recorded))
             return qf_fail(err, "%s/%s doesn't match its checksum; copy or convert the model again",
                            store->directory.text, file->name);
     }
@@ -78,6 +67,14 @@ static bool replace_nothing(const char *path, qf_error *err) {
     return qf_fail(err, "%s %s, or add --force if it holds an earlier export", path,
                    qf_is_directory(path) ? "is not empty; choose a new directory"
                                          : "exists; choose a new name");
+}
+
+static bool is_outside_conversions(const char *output, qf_error *err) {
+    qf_path path;
+    if (!qf_path_format(&path, err, "%s", output)) return false;
+    const char *parent = dirname(path.text);
+    return !qf_is_converted(parent) ||
+           qf_fail(err, "%s is a converted model, which must hold nothing else; write beside it", parent);
 }
 
 static size_t companion_bytes(const qq_companions *companions) {
@@ -95,11 +92,11 @@ static bool export_model(const qq_export_request *request, const qq_source *sour
     if (!format->plan(source, &job.planned_bytes, err)) return qf_fail_in(err, "%s", request->model);
     size_t space = job.planned_bytes + companion_bytes(&source->companions);
     qf_replace_check *may_replace = request->force ? format->may_replace : replace_nothing;
-    bool ok = qq_source_is_spared(source, request->output, err) &&
-              (format->is_file ? qf_output_begin_file : qf_output_begin)(&output, request->output, space,
-                                                                         may_replace, err) &&
-              check_undamaged(&source->store, err) && format->write(&job, err) &&
-              qf_output_commit(&output, err);
+    bool ok =
+        qq_source_is_spared(source, request->output, err) && is_outside_conversions(request->output, err) &&
+        (format->is_file ? qf_output_begin_file : qf_output_begin)(&output, request->output, space,
+                                                                   may_replace, err) &&
+        check_undamaged(&source->store, err) && format->write(&job, err) && qf_output_commit(&output, err);
     qf_output_end(&output);
     return ok;
 }

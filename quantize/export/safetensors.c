@@ -24,9 +24,13 @@ static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
     size_t count;
     qq_slot *slots = qq_list_slots(&source->model, &count, err);
     if (!slots) return false;
-    for (size_t i = 0; i < count; i++) *bytes += bytes_of(&slots[i]);
+    bool has_f64 = false;
+    for (size_t i = 0; i < count; i++) {
+        *bytes += bytes_of(&slots[i]);
+        has_f64 |= slots[i].tensor.encoding == &qf_f64;
+    }
     free(slots);
-    return true;
+    return !has_f64 || qf_fail(err, "it has f64 tensors, which the export's F32 would round");
 }
 
 typedef struct {

@@ -26,6 +26,7 @@ static const char *find_misfit(const qf_config *c, const qq_gguf_family *family)
     if (family->fills_width && c->heads * c->head_dim != c->hidden) return "a head size of its own";
     if (qq_needs_divisors(c) && !family->has_divisors) return "a divisor for each of RoPE's frequencies";
     if (c->rope.type == QF_ROPE_YARN && !is_plain_yarn(&c->rope)) return "YaRN with settings of its own";
+    if (c->rope.type == QF_ROPE_DIVIDED && c->rope.amplitude != 1) return "an attention factor of its own";
     const char *misfit = NULL;
     for (size_t i = 0; !misfit && i < c->layers; i++) misfit = find_layer_misfit(c, family, i);
     return misfit;

@@ -24,7 +24,7 @@ static bool check_model(const qq_plan *plan, qf_error *err) {
     const qq_source *source = plan->source;
     if (!source->bound) return qf_fail(err, "qrun doesn't know the architecture of %s", source->name);
     if (!qq_gguf_family_for(&source->model.config, err)) return false;
-    if (qq_is_from_gguf(plan)) return true;
+    if (qq_is_from_gguf(plan) && !plan->recipe->tokenizer) return true;
     json_t *keys = qq_tokenizer_to_gguf(&source->store, source->model.config.vocab, NULL, err);
     json_decref(keys);
     return keys != NULL;
@@ -41,18 +41,21 @@ static bool has_ragged_rows(const qq_item *item) {
 }
 
 /* What llama.cpp wants in f32 is stored so, and a size then counts what the GGUF will hold. */
-static bool keep_item(qq_item *item, qf_error *err) {
+static bool keep_item(const qq_plan *plan, qq_item *item, const qq_item **widened, qf_error *err) {
     if (item->class == QQ_KEPT) pin(item, (qq_type){.encoding = &qf_f32});
     if (has_ragged_rows(item)) pin(item, qq_own_float(item));
     item->target.has_unit_ranges = true;
     if (item->target.scale_type == QF_SCALE_BYTE) return qf_fail(err, "GGUF has no byte scales");
-    return qq_gguf_type_for(&item->target, err) || qf_fail_in(err, "tensor %s", item->entry->name);
+    if (!item->is_pinned && qq_has_target(&plan->recipe->calibration))
+        return true; /* its type is yet to come */
+    const qq_gguf_type *type = qq_gguf_type_for(&item->target, err);
+    if (type && type->encoding->bits > item->target.encoding->bits) *widened = item;
+    return type || qf_fail_in(err, "tensor %s", item->entry->name);
 }
 
 /* llama.cpp rounds the input of any head that has codes. */
 static bool spare_loud_head(qq_plan *plan, qf_error *err) {
-    qq_item *head = plan->items;
-    while (head->class != QQ_HEAD) head++;
+    qq_item *head = qq_find_head(plan);
     float *ratios = qf_alloc(head->source.cols, sizeof *ratios, err);
     if (!ratios) return false;
     bool is_loud = qf_find_loud_gains(&plan->source->model, ratios);
@@ -72,12 +75,19 @@ static bool spare_loud_head(qq_plan *plan, qf_error *err) {
 bool qq_keep_to_gguf(qq_plan *plan, qf_error *err) {
     if (!plan->recipe->for_gguf) return true;
     size_t ragged = 0;
+    const qq_item *widened = NULL;
     bool ok = check_model(plan, err) && spare_loud_head(plan, err);
     for (qq_item *item = plan->items; ok && item < plan->items + plan->item_count; item++) {
         ragged += has_ragged_rows(item);
-        ok = keep_item(item, err);
+        ok = keep_item(plan, item, &widened, err);
     }
     if (!ok) return qf_fail_in(err, "--for gguf");
+    if (widened &&
+        !qq_plan_warn(
+            plan, err,
+            "GGUF has no type as narrow as %s, so the exported file will be larger than this, and no better",
+            widened->target.encoding->name))
+        return false;
     return !ragged ||
            qq_plan_warn(plan, err,
                         "GGUF has codes only in rows that are a multiple of 32 long, so %zu of the "

@@ -8,7 +8,7 @@
 /* Trying every cut of a token takes the square of its length. SentencePiece's are of 16 characters. */
 enum { LONGEST_TOKEN = 256, MOST_MERGES = 1 << 20 };
 
-#define NEVER_MERGED (-1e9)
+#define MERGED_LAST (-1e9)
 
 typedef struct {
     const char *text;
@@ -55,7 +55,7 @@ json_t *qq_merges_from_scores(json_t *vocab, const json_t *scores, qf_error *err
 /* From the last merge to the first, so that a token keeps the rank of its earliest. */
 json_t *qq_scores_from_merges(const json_t *vocab, const json_t *merges, size_t count) {
     json_t *scores = json_array();
-    for (size_t id = 0; id < count; id++) scores = qq_json_append(scores, json_real(NEVER_MERGED));
+    for (size_t id = 0; id < count; id++) scores = qq_json_append(scores, json_real(MERGED_LAST));
     for (size_t rank = json_array_size(merges); scores && rank-- > 0;) {
         const char *left = json_string_value(json_array_get(merges, rank)), *space = strchr(left, ' ');
         json_t *joined = json_sprintf("%.*s%s", (int)(space - left), left, space + 1);

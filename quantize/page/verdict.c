@@ -1,5 +1,6 @@
 #include "quantize/page/verdict.h"
 
+#include "quantize/eval/divergence.h"
 #include <math.h>
 #include <string.h>
 
@@ -14,7 +15,7 @@ static const struct {
     {0.01, "nearly-lossless", "Nearly lossless", "It predicts almost exactly as the reference does.",
      QQ_TONE_GOOD},
     {0.1, "small-loss", "Small loss", "Its predictions stay close to the reference's.", QQ_TONE_GOOD},
-    {0.5, "noticeable-loss", "Noticeable loss",
+    {QQ_SEVERE_KL, "noticeable-loss", "Noticeable loss",
      "Its predictions often differ from the reference's; try it on your task before you ship it.",
      QQ_TONE_CAUTION},
     {2, "severe-loss", "Severe loss", "It is much worse than the reference; give it more bits.", QQ_TONE_BAD},

@@ -18,6 +18,7 @@ typedef struct {
     qf_store store;                     /* without entries if it doesn't open */
     size_t files, bytes;                /* read so far */
     json_t *findings[QQ_FINDING_KINDS]; /* arrays of {"file", "tensor", "message"} */
+    bool skips_given_tokenizer;         /* the source was opened without the one that --tokenizer gave */
     bool lost_findings;                 /* for want of memory */
 } qq_audit;
 

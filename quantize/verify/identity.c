@@ -77,15 +77,17 @@ static bool has_companion(const qq_source *source, const char *name) {
     return false;
 }
 
-/* A source without a tokenizer may have been given one. */
-static bool was_adopted(const qq_source *source, const char *name) {
-    return qf_is_adoptable(name) && !has_companion(source, "tokenizer.json");
+/* What --tokenizer brought says nothing of the source. */
+static bool was_adopted(const qq_audit *audit, const char *name) {
+    return audit->skips_given_tokenizer && qf_is_adoptable(name) &&
+           qf_json_get(qf_json_get(audit->manifest, "source"), "other_tokenizer");
 }
 
 static void compare_companions(qq_audit *audit, const qq_source *source) {
     json_t *listed = qf_json_get(audit->manifest, "files"), *record;
     for (size_t i = 0; i < source->companions.count; i++) {
         const qq_companion *file = &source->companions.files[i];
+        if (was_adopted(audit, file->name)) continue;
         record = json_object_get(listed, file->name);
         if (!record)
             differs(audit, source, NULL, file->name, "was not carried over");
@@ -97,7 +99,7 @@ static void compare_companions(qq_audit *audit, const qq_source *source) {
     }
     const char *name;
     json_object_foreach (listed, name, record) {
-        if (!is_made(name) && !has_companion(source, name) && !was_adopted(source, name))
+        if (!is_made(name) && !has_companion(source, name) && !was_adopted(audit, name))
             differs(audit, source, NULL, name, "is missing from it");
     }
 }

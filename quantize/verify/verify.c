@@ -40,6 +40,7 @@ static json_t *check_source(qq_audit *audit, const qq_verification *verification
     qf_error err;
     json_t *measured = NULL;
     qq_source *source = qq_source_open(verification->source, NULL, &err);
+    audit->skips_given_tokenizer = true;
     if (!source)
         qq_audit_give_up(audit, &err);
     else if (qq_check_identity(audit, source) && measurable)

@@ -159,13 +159,13 @@ static bool count_down(void *context, double fraction) {
     return (*(size_t *)context)-- > 0;
 }
 
-/* Converts to 5 bits a weight. Returns the reports of progress that it made, or 0 if it took more than
- * `most`. */
-static size_t convert_within(size_t most, const char *text) {
+/* Returns the reports of progress that it made, or 0 if it took more than `most`. */
+static size_t reach_within(size_t most, const char *text, qq_target target, const char *override) {
     qq_recipe recipe = qq_default_recipe();
-    recipe.calibration = (qq_calibration){.text_name = text, .tokens = 64, .target = {QQ_TARGET_BPW, 5}};
+    recipe.calibration = (qq_calibration){.text_name = text, .tokens = 64, .target = target};
     size_t left = most;
     qf_error err;
+    assert_ok(!override || qq_recipe_add_override(&recipe, override, &err), err);
     assert_ok(qq_calibration_load(&recipe.calibration, &err), err);
     json_t *report = qq_convert(
         &(qq_conversion){SOURCE, OUT, &recipe, .force = true, .progress = {count_down, &left}}, &err);
@@ -174,6 +174,10 @@ static size_t convert_within(size_t most, const char *text) {
     size_t made = report ? most - left : 0;
     json_decref(report);
     return made;
+}
+
+static size_t convert_within(size_t most, const char *text) {
+    return reach_within(most, text, (qq_target){QQ_TARGET_BPW, 5}, NULL);
 }
 
 START_TEST(an_interrupted_run_resumes_to_the_same_bytes) {
@@ -225,6 +229,28 @@ START_TEST(a_damaged_or_stale_stash_is_not_believed) {
 }
 END_TEST
 
+START_TEST(a_later_attempt_resumes_without_the_fits_of_an_earlier_one) {
+    write_calibration_inputs();
+    const qq_target kl = {QQ_TARGET_KL, 0.02};
+    const char *pinned = "*down_proj*=int5";
+    size_t all = reach_within(SIZE_MAX, TEXT, kl, pinned);
+    char *whole = copy_directory(OUT, "whole");
+    for (size_t tenths = 7; tenths < 10; tenths++) {
+        ck_assert_uint_eq(reach_within(all * tenths / 10, TEXT, kl, pinned), 0);
+        reach_within(SIZE_MAX, TEXT, kl, pinned);
+        assert_same_directories(whole, OUT);
+    }
+}
+END_TEST
+
+START_TEST(rounding_to_a_narrower_float_is_said_to_be_unmeasured) {
+    write_calibration_inputs();
+    assert_contains(
+        warnings_of(CONVERT(SOURCE, "--head=f16", "--calibrate", TEXT, "--calibration-tokens=64")),
+        "leaves out the rounding of 1 tensors");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, it_beats_plain_rounding_on_other_text, 0, QF_COUNT(types));
     tcase_add_loop_test(tests, the_report_tells_what_the_files_do, 0, QF_COUNT(cases));
@@ -238,4 +264,6 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_interrupted_run_resumes_to_the_same_bytes, 0, 2);
     tcase_add_test(tests, a_recurrent_model_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_damaged_or_stale_stash_is_not_believed);
+    tcase_add_test(tests, a_later_attempt_resumes_without_the_fits_of_an_earlier_one);
+    tcase_add_test(tests, rounding_to_a_narrower_float_is_said_to_be_unmeasured);
 }

@@ -254,7 +254,9 @@ static void set_first_norm_weight(const char *model, uint16_t bf16) {
 START_TEST(a_reference_that_is_not_the_source_is_named) {
     convert_to_int4();
     assert_failed(EVAL(OUT, "--windows=3"), 0, "fills only 2 of the 3 windows");
-    assert_failed(EVAL(OUT, "--reference", OUT), 0, "a conversion itself");
+    assert_failed(EVAL(OUT, "--reference", OUT, "--windows=1"), 0, "a conversion itself");
+    ck_assert_double_gt(number_at(parse_json(read_file(scratch_path("out/eval.json"), NULL)), "windows"), 1);
+    assert_failed(EVAL(SOURCE, "--reference", OUT), 0, "are they swapped?");
     update_json_file(scratch_path("source/config.json"), "{\"rms_norm_eps\": 0.1}");
     assert_failed(EVAL(OUT), 0, "config.json differs");
     set_first_norm_weight(SOURCE, 0);

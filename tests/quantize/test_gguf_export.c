@@ -1,5 +1,6 @@
 /* Exports to GGUF and safetensors. tests/oracle/check_gguf.py gives real ones to llama.cpp and transformers.
  */
+#include "quantize/calibrate/layout.h"
 #include "tests/support/gguf.h"
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"
@@ -126,6 +127,13 @@ START_TEST(what_gguf_cannot_hold_is_refused_with_the_reason) {
 }
 END_TEST
 
+START_TEST(the_file_is_no_directory_and_no_part_of_a_model) {
+    CONVERT(narrow, "-t", "f16");
+    assert_failed(EXPORT(OUT, "-o", scratch_path("new/")), 1, "name a file");
+    assert_failed(EXPORT(OUT, "-o", scratch_path("out/a.gguf")), 1, "write beside it");
+}
+END_TEST
+
 START_TEST(only_a_gguf_is_replaced_and_only_with_force) {
     write_text(FILE_OUT, "notes");
     assert_failed(EXPORT(narrow, "--force"), 1, "never replaced");
@@ -240,11 +248,50 @@ START_TEST(decoded_weights_are_a_checkpoint_with_the_same_logits) {
 }
 END_TEST
 
+START_TEST(an_attention_factor_is_not_dropped) {
+    copy_directory(MODELS "llama", "source");
+    update_json_file(
+        scratch_path("source/config.json"),
+        requote("{'rope_parameters': {'rope_type': 'longrope', 'attention_factor': 1.5, "
+                "'short_factor': [1, 1, 1, 1, 2, 2, 2, 2], 'long_factor': [1, 1, 1, 1, 2, 2, 2, 2]}}"));
+    assert_failed(EXPORT(SOURCE), 1, "an attention factor");
+}
+END_TEST
+
+START_TEST(a_plan_for_gguf_looks_at_what_will_be_written) {
+    const char *unnamed = "testdata/tokenizers/falcon3-style";
+    assert_failed(RUN("qquant", "convert", every_type, "--dry-run", "--for=gguf", "--tokenizer", unnamed), 1,
+                  "cut into words");
+    assert_failed(RUN("qquant", "convert", every_type, "--dry-run", "--for=gguf", "--target-bpw=6"), 1,
+                  "needs a tokenizer");
+    write_exportable_inputs();
+    assert_contains(warnings_of(CONVERT(SOURCE, "--for=gguf", "-tint3")), "no type as narrow as int3");
+}
+END_TEST
+
+START_TEST(a_probe_for_gguf_keeps_the_range_of_its_byte_scales) {
+    qq_recipe recipe = qq_default_recipe();
+    recipe.for_gguf = true;
+    const qq_item item = {.source = {&qf_f32, 32, 32}};
+    qq_type type = {&qf_int4, .group = {true, QF_PER_GROUP, 32}};
+    ck_assert(qq_describe_calibrated(&recipe, &item, type).has_unit_ranges);
+    type.byte_scales = true;
+    ck_assert(!qq_describe_calibrated(&recipe, &item, type).has_unit_ranges);
+}
+END_TEST
+
+START_TEST(doubles_are_not_exported_as_floats) {
+    CONVERT(narrow, "-t", "f64");
+    assert_failed(RUN("qquant", "export", OUT, "--to=safetensors", "-o", scratch_path("floats")), 1, "f64");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, floats_come_out_as_from_llama_cpps_converter, 0, GGUF_MODELS);
     tcase_add_test(tests, blocks_come_back_byte_for_byte);
     tcase_add_loop_test(tests, each_type_keeps_its_codes, 0, QF_COUNT(types));
     tcase_add_loop_test(tests, what_gguf_cannot_hold_is_refused_with_the_reason, 0, QF_COUNT(misfits));
+    tcase_add_test(tests, the_file_is_no_directory_and_no_part_of_a_model);
     tcase_add_test(tests, only_a_gguf_is_replaced_and_only_with_force);
     tcase_add_loop_test(tests, a_tokenizer_comes_back_with_the_same_ids, 0, QF_COUNT(styles));
     tcase_add_test(tests, merges_become_scores_again);
@@ -254,4 +301,8 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, options_that_would_not_export_are_refused_before_the_work, 0,
                         QF_COUNT(unfit_options));
     tcase_add_loop_test(tests, decoded_weights_are_a_checkpoint_with_the_same_logits, 0, GGUF_MODELS);
+    tcase_add_test(tests, an_attention_factor_is_not_dropped);
+    tcase_add_test(tests, a_plan_for_gguf_looks_at_what_will_be_written);
+    tcase_add_test(tests, a_probe_for_gguf_keeps_the_range_of_its_byte_scales);
+    tcase_add_test(tests, doubles_are_not_exported_as_floats);
 }

@@ -229,6 +229,13 @@ START_TEST(every_truncation_is_refused) {
 }
 END_TEST
 
+START_TEST(a_scale_for_each_row_drops_the_offsets) {
+    const json_t *report = CONVERT(every_type, "--group-size=row", "--set=*o_proj*=int8");
+    ck_assert_str_eq(text_at(reported_tensor(report, "model.layers.0.self_attn.k_proj.weight"), "type"),
+                     "int5:row");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_converted_file_has_the_logits_of_transformers, 0, GGUF_MODELS);
     tcase_add_test(tests, every_type_decodes_as_the_gguf_package_does);
@@ -243,4 +250,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, bad_metadata_is_refused_by_name, 0, QF_COUNT(bad_metadata));
     tcase_add_loop_test(tests, a_bad_header_is_refused_by_name, 0, QF_COUNT(bad_fields));
     tcase_add_test(tests, every_truncation_is_refused);
+    tcase_add_test(tests, a_scale_for_each_row_drops_the_offsets);
 }

@@ -124,7 +124,9 @@ START_TEST(a_recipe_replays_without_measuring) {
     save_as_on_windows(saved);
     CONVERT(SOURCE, "--recipe", saved, "--calibrate", TEXT);
     assert_same_weights();
-    json_t *report = CONVERT(SOURCE, "--recipe", saved, "--set", format_text("%s=int8:64", DOWN));
+    json_t *report =
+        CONVERT(SOURCE, "--recipe", saved, "--set", format_text("%s=int8:64", DOWN), "--outliers=0");
+    ck_assert_ptr_null(strstr(read_file(scratch_path("out/manifest.json"), NULL), "addends"));
     assert_contains(warnings_of(report), "another calibration text");
     ck_assert_str_eq(text_at(reported_tensor(report, DOWN), "type"), "int8:64");
 }
