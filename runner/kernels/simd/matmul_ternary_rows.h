@@ -86,16 +86,21 @@ typedef struct {
     size_t first, stride;
 } row_set;
 
+/* Once a line. With vectors of a whole line, waiting on the second-level cache costs an eighth of the speed.
+ */
+QF_INLINE void prefetch_plane(const uint8_t *plane, size_t next, size_t row) {
+    if (row * VECTOR_BYTES % QF_LINE_BYTES == 0) prefetch(plane, next + PREFETCH_BYTES / 2);
+    if ((size_t)VECTOR_BYTES == QF_LINE_BYTES) prefetch_near(plane, next);
+}
+
 QF_INLINE void add_chunk(vf sums[CHUNK_ROWS], row_set set, size_t chunk, size_t bytes, const chunk_input *x,
                          bool grouped) {
     const uint8_t *pos = set.w->part[QF_PART_POS] + set.first * set.row_bytes;
     const uint8_t *neg = set.w->part[QF_PART_NEG] + set.first * set.row_bytes;
-    size_t ahead = CHUNK_ROWS * (set.row_bytes + chunk * VECTOR_BYTES) + PREFETCH_BYTES / 2;
+    size_t next_set = CHUNK_ROWS * (set.row_bytes + chunk * VECTOR_BYTES);
     EACH (r, CHUNK_ROWS) {
-        if (r * VECTOR_BYTES % 64 == 0) {
-            prefetch(pos, ahead + r * VECTOR_BYTES);
-            prefetch(neg, ahead + r * VECTOR_BYTES);
-        }
+        prefetch_plane(pos, next_set + r * VECTOR_BYTES, r);
+        prefetch_plane(neg, next_set + r * VECTOR_BYTES, r);
         size_t at = r * set.stride * set.row_bytes + chunk * VECTOR_BYTES;
         vi dot = bytes == VECTOR_BYTES
                      ? dot_chunk(vu_load(pos + at), vu_load(neg + at), x)

@@ -81,6 +81,12 @@ QF_INLINE void prefetch(const void *base, size_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 2);
 }
 
+/* The same, for memory that is next in line, and so wanted in the first-level cache. */
+QF_INLINE void prefetch_near(const void *base, size_t offset) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): likewise
+    __builtin_prefetch((const void *)((uintptr_t)base + offset), 0, 3);
+}
+
 /* These touch only the first `size` bytes, at most a vector's; the rest loads as zero. */
 QF_INLINE vu vu_load_part(const void *at, size_t size);
 QF_INLINE void vu_store_part(void *at, vu v, size_t size);
