@@ -17,6 +17,7 @@ ROWS = [
     f"-t int4 {TEXT} --steps search,feedback",
     f"-t int4 {TEXT} --steps search,feedback,correction",
     f"-t int4 {TEXT} --steps search,feedback,correction,scaling",
+    f"-t int4 {TEXT} --steps search,feedback,correction,rotation",
     f"-t int4 {TEXT}",
     f"-t int4:32:byte {TEXT}",
     f"-t int4:64:byte:offsets {TEXT}",
