@@ -190,7 +190,7 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
             append(&common.operands, optarg, (size_t)argc);
         else if (!option)
             exit(refuse_option(command, &set, code, argv[optind - 1]));
-        else if (optarg && optarg == argv[optind - 1] && is_option(&set, optarg))
+        else if (option->kind != CLI_FLAG && optarg == argv[optind - 1] && is_option(&set, optarg))
             exit(cli_usage_error(command, "--%s needs a value, but %s follows it", option->name, optarg));
         else if (!set_option(option, optarg, (size_t)argc, &err))
             exit(cli_usage_error(command, "--%s: %s", option->name, err.text));

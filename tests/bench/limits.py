@@ -49,7 +49,7 @@ def tensors(directory: Path, count: int, side: int = 1) -> Path:
 
 
 def shards(directory: Path, count: int, each: int) -> Path:
-    places = {}
+    places: dict[int, str] = {}
     for shard in range(count):
         names = range(shard * each, (shard + 1) * each)
         empty = {"dtype": "F16", "shape": [0], "data_offsets": [0, 0]}
