@@ -272,7 +272,7 @@ END_TEST
 START_TEST(a_probe_for_gguf_keeps_the_range_of_its_byte_scales) {
     qq_recipe recipe = qq_default_recipe();
     recipe.for_gguf = true;
-    const qq_item item = {.source = {&qf_f32, 32, 32}};
+    const qq_item item = {.source = {&qf_f32, .rows = 32, .cols = 32}};
     qq_type type = {&qf_int4, .group = {true, QF_PER_GROUP, 32}};
     ck_assert(qq_describe_calibrated(&recipe, &item, type).has_unit_ranges);
     type.byte_scales = true;
