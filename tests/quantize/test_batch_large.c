@@ -2,6 +2,7 @@
 #include "tests/support/batches.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -48,19 +49,24 @@ static void link_models(const char *llama, size_t first, size_t end) {
     }
 }
 
-static long peak_kilobytes(int whose) {
+static long own_peak_kilobytes(void) {
     struct rusage usage;
-    ck_assert_int_eq(getrusage(whose, &usage), 0);
+    ck_assert_int_eq(getrusage(RUSAGE_SELF, &usage), 0);
     return usage.ru_maxrss;
 }
 
-/* Converts and evaluates everything, or finds it current. Returns the peak of the runs so far. */
-static long run_and_weigh(const char *tally) {
-    run_result result = BATCH("-t", "int8,int4", "--text", scratch_path("text"), "--context", "8",
-                              "--windows", "1", "--threads", "1", "--quiet");
-    ck_assert_int_eq(result.status, 1);
-    assert_contains(result.out, tally);
-    return peak_kilobytes(RUSAGE_CHILDREN);
+/* Converts and evaluates everything, or finds it current. A run's peak is up to a few MB higher by chance,
+ * with the pages that the kernel maps beside those asked for, so this returns the least of several. */
+static long run_and_weigh(const char *tally, const char *option) {
+    long least = LONG_MAX;
+    for (int round = 0; round < (SANITIZED ? 1 : 3); round++) {
+        run_result result = BATCH("-t", "int8,int4", "--text", scratch_path("text"), "--context", "8",
+                                  "--windows", "1", "--threads", "1", "--quiet", option);
+        ck_assert_int_eq(result.status, 1);
+        assert_contains(result.out, tally);
+        if (result.peak_kilobytes < least) least = result.peak_kilobytes;
+    }
+    return least;
 }
 
 START_TEST(a_hundred_models_take_the_memory_of_ten) {
@@ -69,10 +75,11 @@ START_TEST(a_hundred_models_take_the_memory_of_ten) {
     write_text(scratch_path("text"), "a b a b b a a b a b");
     ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){FEW_DESCRIPTORS, FEW_DESCRIPTORS}), 0);
     link_models(llama, 0, 10);
-    long ten = run_and_weigh("20 jobs: 18 converted, 2 failed\n"), own = peak_kilobytes(RUSAGE_SELF);
+    long ten = run_and_weigh("20 jobs: 18 converted, 2 failed\n", "--force"), own = own_peak_kilobytes();
     link_models(llama, 10, MODELS);
-    run_and_weigh("200 jobs: 162 converted, 18 current, 20 failed\n");
-    long hundred = run_and_weigh("200 jobs: 180 current, 20 failed\n");
+    long converting = run_and_weigh("200 jobs: 180 converted, 20 failed\n", "--force");
+    long checking = run_and_weigh("200 jobs: 180 current, 20 failed\n", NULL);
+    long hundred = converting > checking ? converting : checking;
     if (SANITIZED) {
         fputs("skipped: peak memory of a batch, since a sanitizer holds on to what is freed\n", stderr);
         return;

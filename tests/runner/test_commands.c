@@ -158,7 +158,7 @@ static run_result generate_escapes_to(int output) {
     int status;
     ck_assert_int_eq(waitpid(child, &status, 0), child);
     ck_assert(WIFEXITED(status));
-    return (run_result){WEXITSTATUS(status), "", read_file(errors, NULL)};
+    return (run_result){WEXITSTATUS(status), "", .err = read_file(errors, NULL)};
 }
 
 static char *read_line(int input) {

@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -76,9 +77,10 @@ run_result run_arguments(const char *input, const char *const *arguments) {
     ck_assert_msg(!posix_spawn(&child, program, &actions, NULL, (char *const *)arguments, environ),
                   "cannot run %s", program);
     posix_spawn_file_actions_destroy(&actions);
-    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    struct rusage usage;
+    ck_assert_int_eq(wait4(child, &status, 0, &usage), child);
     return (run_result){WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
-                        read_file(out, NULL), read_file(err, NULL)};
+                        read_file(out, NULL), read_file(err, NULL), usage.ru_maxrss};
 }
 
 char *output_of(run_result result) {

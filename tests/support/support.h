@@ -38,6 +38,7 @@ void update_json_file(const char *path, const char *changes);
 typedef struct {
     int status; /* the exit status, or 128 plus the signal */
     char *out, *err;
+    long peak_kilobytes;
 } run_result;
 
 /* Runs "qquant" or "qrun" from $QQ_BIN with `input`, which may be NULL, on its standard input. */
