@@ -108,7 +108,7 @@ static bool multiply(const qf_tensor *weights, const float *x, float *y) {
     matvec m = {
         .weights = weights,
         .input = {.values = x, .tokens = 1, .cols = weights->cols},
-        .matmul = kernels()->choose_matmul(weights, 1, true),
+        .matmul = kernels()->choose_matmul(weights, 1, QR_FLOATS),
         .y = y,
         .task_rows = qf_round_up(qf_ceil_div(TASK_WEIGHTS, weights->cols), QF_TILE_ROWS),
     };

@@ -17,10 +17,20 @@ enum {
     QR_ATTENTION_ROWS = 8, /* queries in one call of `attend` */
 };
 
+/* What activations are rounded to before they meet quantized weights. */
+typedef enum {
+    QR_BYTES,
+    QR_WORDS, /* for int8 weights; others take it as QR_FLOATS */
+    QR_FLOATS,
+} qr_precision;
+
+/* The largest codes. One is a multiple of the other, so that what was rounded to bytes is exact in words. */
+enum { QR_LARGEST_BYTE = 127, QR_LARGEST_WORD = 258 * QR_LARGEST_BYTE };
+
 /* The activations that a matrix is multiplied by.
  *
- * On the fast path, each `span` consecutive values of a token are rounded to int8: with a as their
- * largest magnitude, x becomes rint(x * (127 / a)) * (a / 127). */
+ * On the fast path, each `span` consecutive values of a token are rounded together: with a as their
+ * largest magnitude and L as the largest code, x becomes rint(x * (L / a)) * (a / L). */
 typedef struct {
     const float *values; /* [tokens][cols] */
     size_t tokens, cols;
@@ -29,8 +39,13 @@ typedef struct {
     void *rounded; /* qr_rounded_bytes of memory, aligned to 64, in a layout that is the kernel's own */
 } qr_input;
 
-/* A smaller largest magnitude counts as this, which keeps 127 / a finite. */
+/* A smaller largest magnitude counts as this, which keeps L / a finite and a / L well above the subnormals.
+ */
 #define QR_LEAST_MAGNITUDE 1e-30F
+
+static inline float qr_least_magnitude(int largest_code) {
+    return QR_LEAST_MAGNITUDE * ((float)largest_code / QR_LARGEST_BYTE);
+}
 
 /* Integers round each step of activations alone. Ternary weights are far coarser than a longer span,
  * and gain speed from it. */
@@ -89,8 +104,8 @@ typedef struct {
 } qr_delta;
 
 struct qr_kernels {
-    /* `exact` leaves the activations as floats; float weights always do. */
-    qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, bool exact);
+    /* Float weights leave the activations as floats at any precision. */
+    qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, qr_precision precision);
 
     /* y = (x - mean) / sqrt(variance + epsilon) * weight, the mean being 0 unless `center`. y may be x. */
     void (*normalize)(float *y, const float *x, const float *weight, size_t count, float epsilon,
@@ -126,7 +141,7 @@ uint32_t qr_read_memory_avx512(const void *data, size_t size, bool prefetches);
 uint32_t qr_read_memory_vnni(const void *data, size_t size, bool prefetches);
 uint32_t qr_read_memory_neon(const void *data, size_t size, bool prefetches);
 
-/* Rounds `count` values that share a scale, as the fast path does; `least` bounds a from below. */
+/* Rounds `count` values that share a scale to bytes; `least` bounds a from below. */
 void qr_round_activations(float *y, const float *x, size_t count, float least);
 
 #endif

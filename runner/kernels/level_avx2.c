@@ -126,5 +126,11 @@ QF_INLINE vi dot_widen(vi partial, int16_t factor) {
     return (vi)_mm256_madd_epi16((__m256i)partial, _mm256_set1_epi16(factor));
 }
 
+QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
+    sum += (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+    KEEP_ORDER(sum);
+    return sum;
+}
+
 #define LEVEL(name) name##_avx2
 #include "runner/kernels/simd/level.h"

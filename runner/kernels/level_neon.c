@@ -102,5 +102,10 @@ QF_INLINE vi dot_widen(vi partial, int16_t factor) {
     return partial * factor;
 }
 
+QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
+    int32x4_t low = vmull_s16(vget_low_s16((int16x8_t)a), vget_low_s16((int16x8_t)b));
+    return sum + (vi)vpaddq_s32(low, vmull_high_s16((int16x8_t)a, (int16x8_t)b));
+}
+
 #define LEVEL(name) name##_neon
 #include "runner/kernels/simd/level.h"

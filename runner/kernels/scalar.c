@@ -9,25 +9,35 @@
 #include <string.h>
 
 /* Vectorised, because a bit-linear module does this on every path. */
-QF_VECTORIZED static void round_activations(float *y, const float *x, size_t count, float least) {
+QF_VECTORIZED static void round_activations(float *y, const float *x, size_t count, float least,
+                                            float largest_code) {
     uint32_t bits = qf_float_bits(least); /* magnitudes order as their bits do */
     for (size_t i = 0; i < count; i++) {
         uint32_t magnitude = qf_float_bits(fabsf(x[i]));
         bits = magnitude > bits ? magnitude : bits;
     }
-    float largest = qf_bits_float(bits), inverse = 127 / largest, scale = largest / 127;
+    float largest = qf_bits_float(bits), inverse = largest_code / largest, scale = largest / largest_code;
     for (size_t i = 0; i < count; i++) y[i] = rintf(x[i] * inverse) * scale;
 }
 
 void qr_round_activations(float *y, const float *x, size_t count, float least) {
-    round_activations(y, x, count, least);
+    round_activations(y, x, count, least, QR_LARGEST_BYTE);
 }
 
-static void round_input(const qr_input *input, size_t token) {
+static void round_input(const qr_input *input, size_t token, int largest_code) {
     const float *x = input->values + token * input->cols;
     float *y = (float *)input->rounded + token * input->cols;
     for (size_t col = 0; col < input->cols; col += input->span)
-        qr_round_activations(y + col, x + col, qf_min(input->span, input->cols - col), QR_LEAST_MAGNITUDE);
+        round_activations(y + col, x + col, qf_min(input->span, input->cols - col),
+                          qr_least_magnitude(largest_code), (float)largest_code);
+}
+
+static void round_to_bytes(const qr_input *input, size_t token) {
+    round_input(input, token, QR_LARGEST_BYTE);
+}
+
+static void round_to_words(const qr_input *input, size_t token) {
+    round_input(input, token, QR_LARGEST_WORD);
 }
 
 static void multiply_decoded(const qr_product *p, const float *x) {
@@ -77,10 +87,12 @@ static void multiply_ternary_exact(const qr_product *p) {
     }
 }
 
-static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
+static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, qr_precision precision) {
     (void)tokens;
-    if (!exact && qf_is_quantized(weights->encoding))
-        return (qr_matmul){round_input, .multiply = multiply_rounded};
+    if (precision == QR_BYTES && qf_is_quantized(weights->encoding))
+        return (qr_matmul){round_to_bytes, .multiply = multiply_rounded};
+    if (precision == QR_WORDS && weights->encoding->id == QF_INT8)
+        return (qr_matmul){round_to_words, .multiply = multiply_rounded};
     return (qr_matmul){NULL, .multiply = weights->encoding->id == QF_TERNARY ? multiply_ternary_exact
                                                                              : multiply_exact};
 }

@@ -12,11 +12,16 @@ static bool needs_refining(const qr_session *s, const qf_module *head) {
            t->encoding != &qf_int8 && !qf_is_wrapped(t) && !head->is_bit_linear;
 }
 
-/* An int8 head reads floats: rounding them would raise the fast path's KL by two fifths on SmolLM2. */
+/* An int8 head reads 16-bit activations: bytes would raise the fast path's KL by two fifths on SmolLM2. */
 static qr_projection through(const qf_modules *shared, const qf_module *matrix, const float *hidden,
                              size_t tokens, float *logits) {
-    return (qr_projection){hidden,   tokens,           &shared->role[QF_ROLE_FINAL_NORM],           {matrix},
-                           QR_STORE, .output = logits, .exact = matrix->tensor.encoding == &qf_int8};
+    return (qr_projection){hidden,
+                           tokens,
+                           &shared->role[QF_ROLE_FINAL_NORM],
+                           {matrix},
+                           QR_STORE,
+                           .output = logits,
+                           .precision = matrix->tensor.encoding == &qf_int8 ? QR_WORDS : QR_BYTES};
 }
 
 QF_VECTORIZED static void rank_tiles(int32_t *restrict keys, const float *restrict logits, size_t vocab) {

@@ -61,7 +61,8 @@ static void add_operand(job *j, const qf_module *module) {
     *added = (operand){
         .module = module,
         .weights = qf_bare(*w),
-        .matmul = s->kernels->choose_matmul(w, p->tokens, p->exact || s->options.exact_activations),
+        .matmul =
+            s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations ? QR_FLOATS : p->precision),
         .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
         .addend_input = s->addend_inputs[index],
     };
@@ -114,7 +115,7 @@ static void multiply_thin(const qr_session *s, qf_tensor thin, const float *x, s
                           qr_product product) {
     product.weights = &thin;
     product.input = &(qr_input){.values = x, .tokens = tokens, .cols = thin.cols};
-    s->kernels->choose_matmul(&thin, tokens, true).multiply(&product);
+    s->kernels->choose_matmul(&thin, tokens, QR_FLOATS).multiply(&product);
 }
 
 static void gather_addend_input(const qr_session *s, const qf_tensor *w, const float *x, float *y,

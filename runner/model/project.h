@@ -18,9 +18,9 @@ typedef struct {
     const qf_module *norm;                       /* skipped if NULL or absent from the model */
     const qf_module *matrices[QR_MOST_MATRICES]; /* likewise */
     qr_finish finish;
-    float *output;         /* [tokens][width of the result] */
-    bool exact;            /* the activations stay floats even on the fast path */
-    const uint32_t *tiles; /* if not NULL, only these tiles of rows of one matrix are computed */
+    float *output;          /* [tokens][width of the result] */
+    qr_precision precision; /* of the activations on the fast path */
+    const uint32_t *tiles;  /* if not NULL, only these tiles of rows of one matrix are computed */
     size_t tile_count;
     size_t first_row, rows; /* if `rows` is not 0, the only ones of each matrix; the first starts a tile */
     bool is_scattered;      /* see qr_seen_input */

@@ -124,6 +124,12 @@ QF_INLINE int32_t vi_largest(vi v) {
     return v[0];
 }
 
+QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
+    half_lanes x = (half_lanes)a, y = (half_lanes)b;
+    EACH_ELEMENT(vi, sum[i] + x[2 * i] * y[2 * i] + x[2 * i + 1] * y[2 * i + 1]);
+    return result;
+}
+
 static int pair_product(const vu *codes, const vu *x, size_t pair) {
     const uint8_t *c = (const uint8_t *)codes + 2 * pair;
     const int8_t *a = (const int8_t *)x + 2 * pair;

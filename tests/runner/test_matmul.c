@@ -20,7 +20,7 @@ static const size_t group_sizes[] = {16, 32, 48, 96, 128};
 /* A quiet NaN that no arithmetic produces. */
 static const uint32_t sentinel = 0x7FC12345;
 
-typedef enum { EXACT, ROUND_BLOCKS, ROUND_TOKENS, MODE_COUNT } mode;
+typedef enum { EXACT, ROUND_BLOCKS, ROUND_TOKENS, ROUND_TO_WORDS, MODE_COUNT } mode;
 
 typedef struct {
     qf_tensor weights;
@@ -67,7 +67,7 @@ static size_t span_of(const trial *t) {
 }
 
 static const char *describe(const trial *t, const qr_level *level) {
-    static const char *const modes[] = {"exact", "rounded by block", "rounded by token"};
+    static const char *const modes[] = {"exact", "rounded by block", "rounded by token", "rounded to words"};
     const qf_tensor *w = &t->weights;
     return format_text("%s, %s %zu x %zu%s, grouping %d of %zu, %s scales, %zu tokens, %s, %s", level->name,
                        w->encoding->name, w->rows, w->cols, w->transposed ? " transposed" : "", w->grouping,
@@ -88,7 +88,8 @@ static void *dirty_memory(region which, size_t size) {
 }
 
 static qr_matmul matmul_of(const trial *t, const qr_level *level) {
-    return level->kernels->choose_matmul(&t->weights, t->tokens, t->mode == EXACT);
+    qr_precision precision = t->mode == EXACT ? QR_FLOATS : t->mode == ROUND_TO_WORDS ? QR_WORDS : QR_BYTES;
+    return level->kernels->choose_matmul(&t->weights, t->tokens, precision);
 }
 
 /* Sets those rows of result[token][row], and checks that the kernel wrote nothing around them. */
@@ -139,21 +140,22 @@ typedef struct {
 static const float *activations_of(const trial *t) {
     if (t->mode == EXACT) return t->x;
     size_t cols = t->weights.cols, span = span_of(t);
+    float largest_code = t->mode == ROUND_TO_WORDS ? 32766 : 127;
     float *rounded = dirty_memory(ACTIVATIONS, t->tokens * cols * sizeof *rounded);
     for (size_t token = 0; token < t->tokens; token++) {
         for (size_t col = 0; col < cols; col += span) {
             size_t first = token * cols + col, end = first + qf_min(span, cols - col);
-            float a = QR_LEAST_MAGNITUDE;
+            float a = QR_LEAST_MAGNITUDE * (largest_code / 127);
             for (size_t i = first; i < end; i++) a = fabsf(t->x[i]) > a ? fabsf(t->x[i]) : a;
-            for (size_t i = first; i < end; i++) rounded[i] = rintf(t->x[i] * (127 / a)) * (a / 127);
+            for (size_t i = first; i < end; i++)
+                rounded[i] = rintf(t->x[i] * (largest_code / a)) * (a / largest_code);
         }
     }
     return rounded;
 }
 
 /* Each rounding costs up to 2^-24 of sum |w * x|, an offset being a term of its own. A lane's sum has one for
- * every eight columns; the rest allows for scales, and for int8 as two digits, where -1 is 15 - 16. A
- * subnormal term may be lost. */
+ * every eight columns; the rest allows for scales. A subnormal term may be lost. */
 static float tolerance_of(double magnitude, size_t cols) {
     return (float)((32 + (double)cols / 8) * 0x1p-24 * magnitude + (double)cols * FLT_TRUE_MIN);
 }
@@ -195,7 +197,8 @@ static float *check_level(const trial *t, const qr_level *level, expectation e) 
 }
 
 static mode modes_of(const trial *t) {
-    return qf_is_quantized(t->weights.encoding) ? MODE_COUNT : EXACT + 1;
+    if (t->weights.encoding == &qf_int8) return MODE_COUNT;
+    return qf_is_quantized(t->weights.encoding) ? ROUND_TO_WORDS : EXACT + 1;
 }
 
 /* A level with no rounding kernel for an encoding multiplies exactly in every mode. */
@@ -279,7 +282,7 @@ END_TEST
 
 enum { HARD_KINDS = 9 };
 
-/* The first four round to +-127 throughout, and line up with each pattern of extreme weights. */
+/* The first four round to the largest codes throughout, and line up with each pattern of extreme weights. */
 static float hard_activation(size_t kind, size_t col, uint64_t *seed) {
     switch (kind) {
     case 0: return 3;
@@ -373,8 +376,9 @@ START_TEST(only_quantized_weights_round_activations) {
     qf_tensor w = make_weights(qf_encodings[_i], 0, 1, 32, WEIGHTS_RANDOM, &seed);
     for (const qr_level *level = qr_levels; level < qr_levels + qr_level_count; level++) {
         if (!level->is_usable()) continue;
-        ck_assert(!level->kernels->choose_matmul(&w, 1, true).round);
-        ck_assert(qf_is_quantized(w.encoding) || !level->kernels->choose_matmul(&w, 1, false).round);
+        ck_assert(!level->kernels->choose_matmul(&w, 1, QR_FLOATS).round);
+        ck_assert(!level->kernels->choose_matmul(&w, 1, QR_WORDS).round == (w.encoding != &qf_int8));
+        ck_assert(qf_is_quantized(w.encoding) || !level->kernels->choose_matmul(&w, 1, QR_BYTES).round);
     }
 }
 END_TEST

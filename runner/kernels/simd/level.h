@@ -3,7 +3,6 @@
 #include "runner/kernels/simd/delta.h"
 #include "runner/kernels/simd/elementwise.h"
 #include "runner/kernels/simd/matmul_float.h"
-#include "runner/kernels/simd/matmul_int8_exact.h"
 #include "runner/kernels/simd/matmul_integer.h"
 #include "runner/kernels/simd/matmul_ternary_exact.h"
 #include "runner/kernels/simd/matmul_ternary_panel.h"
@@ -23,7 +22,7 @@ static qr_matmul choose_ternary(const qf_tensor *weights, size_t tokens, bool ex
 }
 
 /* An encoding with no kernel of its own is decoded to floats, so it runs from the day it is added. */
-static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exact) {
+static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, qr_precision precision) {
     static const qr_matmul own[QF_FOREIGN + 1] = {
         [QF_F32] = {NULL, .multiply = multiply_f32},
         [QF_F16] = {NULL, .multiply = multiply_f16},
@@ -32,12 +31,15 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, bool exa
         [QF_INT4] = {round_to_steps, .multiply = multiply_int4},
         [QF_INT5] = {round_to_steps, .multiply = multiply_int5},
         [QF_INT6] = {round_to_steps, .multiply = multiply_int6},
-        [QF_INT8] = {round_to_steps, .multiply = multiply_int8},
-        [QF_TABLE4] = {round_to_steps, .multiply = multiply_table4},
+        [QF_INT8] = {WIDE_CODES_NEED_WORDS ? round_to_wide_steps : round_to_steps, .multiply = multiply_int8},
+        [QF_TABLE4] = {WIDE_CODES_NEED_WORDS ? round_to_wide_steps : round_to_steps,
+                       .multiply = multiply_table4},
         [QF_INT4_2OF4] = {round_to_steps, .multiply = multiply_int4_2of4},
     };
+    if (precision == QR_WORDS && weights->encoding->id == QF_INT8)
+        return (qr_matmul){round_to_fine_steps, .multiply = multiply_int8_words};
+    bool exact = precision != QR_BYTES;
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
-    if (exact && suits_int8_exact(weights)) return (qr_matmul){NULL, .multiply = multiply_int8_exact};
     qr_matmul matmul = own[weights->encoding->id];
     if (!matmul.multiply || weights->transposed || (exact && matmul.round))
         return (qr_matmul){NULL, .multiply = multiply_decoded};

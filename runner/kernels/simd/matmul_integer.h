@@ -1,4 +1,4 @@
-/* Integer weights of any width times int8 activations.
+/* Integer weights of any width times rounded activations.
  *
  * Each lane is a row (see pack/integer.h). A step of 32 columns is unpacked into registers once and then
  * meets every token of a block, so one loop serves decoding and prefill, with the same results. */
@@ -11,34 +11,57 @@
 enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
     HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked step fits in registers */
-    MOST_VECTORS = TILE_VECTORS > HELD_VECTORS ? TILE_VECTORS : HELD_VECTORS,
+    WORD_VECTORS = 2,
+    WORD_TOKENS = 4, /* a step in words never fits, so each load of it serves several tokens */
+    MOST_VECTORS = TILE_VECTORS > WORD_VECTORS ? TILE_VECTORS : WORD_VECTORS,
     HALF_QUADS = QF_STEP_QUADS / 2,
 };
 
-/* One token's activations for one step. The input is [block of tokens][step][token of the block]. */
+/* One token's activations for one step. The input is [block of tokens][step][token of the block][part]. Words
+ * take two parts, and only the first has the scale and the sums. */
 typedef struct {
     int8_t codes[QF_STEP_COLS];
     float scale;
-    int32_t minus_sum, minus_half_sums[2]; /* times SUM_FACTOR */
+    int32_t minus_sum, minus_half_sums[2]; /* times sum_factor */
 } step_input;
 
-static step_input *block_of(const qr_input *input, size_t first_token) {
-    return (step_input *)input->rounded + first_token * qf_ceil_div(input->cols, QF_STEP_COLS);
+static step_input *block_of(const qr_input *input, size_t first_token, size_t parts) {
+    return (step_input *)input->rounded + first_token * qf_ceil_div(input->cols, QF_STEP_COLS) * parts;
+}
+
+QF_INLINE void round_step(step_input *step, rounder *r, size_t col, bool in_words) {
+    EACH (half, 2) {
+        size_t at = 16 * half;
+        step->minus_half_sums[half] =
+            sum_factor(in_words) *
+            (in_words ? round_columns_apart(r, step[0].codes + at, step[1].codes + at, col + at, 16)
+                      : round_columns(r, step->codes + at, col + at, 16));
+    }
+    step->minus_sum = step->minus_half_sums[0] + step->minus_half_sums[1];
+    step->scale = r->scale;
+}
+
+QF_INLINE void round_steps(const qr_input *input, size_t token, bool in_words, int largest_code) {
+    size_t first_token = token - token % BLOCK_TOKENS, parts = in_words ? 2 : 1,
+           tokens = qf_min(BLOCK_TOKENS, input->tokens - first_token);
+    step_input *step = block_of(input, first_token, parts) + token % BLOCK_TOKENS * parts;
+    rounder r = rounder_of(input, token);
+    r.largest_code = largest_code;
+    for (size_t col = 0; col < input->cols; col += QF_STEP_COLS)
+        round_step(step + col / QF_STEP_COLS * tokens * parts, &r, col, in_words);
 }
 
 static void round_to_steps(const qr_input *input, size_t token) {
-    size_t first_token = token - token % BLOCK_TOKENS,
-           tokens = qf_min(BLOCK_TOKENS, input->tokens - first_token);
-    step_input *steps = block_of(input, first_token) + token % BLOCK_TOKENS;
-    rounder r = rounder_of(input, token);
-    for (size_t col = 0; col < input->cols; col += QF_STEP_COLS) {
-        step_input *step = steps + col / QF_STEP_COLS * tokens;
-        EACH (half, 2)
-            step->minus_half_sums[half] =
-                SUM_FACTOR * round_columns(&r, step->codes + 16 * half, col + 16 * half, 16);
-        step->minus_sum = step->minus_half_sums[0] + step->minus_half_sums[1];
-        step->scale = r.scale;
-    }
+    round_steps(input, token, false, QR_LARGEST_BYTE);
+}
+
+/* The same codes, in words. */
+static void round_to_wide_steps(const qr_input *input, size_t token) {
+    round_steps(input, token, true, QR_LARGEST_BYTE);
+}
+
+static void round_to_fine_steps(const qr_input *input, size_t token) {
+    round_steps(input, token, true, QR_LARGEST_WORD);
 }
 
 /* What is fixed while a kernel runs, so that each combination is compiled on its own. */
@@ -49,7 +72,7 @@ typedef struct {
 } strip_form;
 
 QF_INLINE size_t vectors_at_once(strip_form form) {
-    return form.lone ? TILE_VECTORS : HELD_VECTORS;
+    return form.lone ? TILE_VECTORS : form.codes.in_words ? WORD_VECTORS : HELD_VECTORS;
 }
 
 QF_INLINE size_t quads_at_once(strip_form form) {
@@ -61,7 +84,7 @@ typedef struct {
     qf_tensor w; /* a copy, which stores to the sums can't alias */
     tile_view tiles[STRIP_TILES];
     size_t tile_count;
-    digit_tables tables;
+    code_table table;
 } strip;
 
 /* A place in a strip: rows of a tile from `row` on, and a step or with form.halves one half of it. */
@@ -77,10 +100,10 @@ QF_INLINE strip_place place_of_vector(strip_place at, size_t vector) {
     return at;
 }
 
-QF_INLINE quad_digits digits_at(const strip *s, strip_place at, size_t vector, size_t quad, strip_form form) {
+QF_INLINE quad_codes quad_at(const strip *s, strip_place at, size_t vector, size_t quad, strip_form form) {
     at = place_of_vector(at, vector);
     const uint8_t *step = at.tile->codes + at.step * form.codes.lines * QF_LINE_BYTES;
-    return unpack_digits(step + at.row * 4, form.codes, &s->tables, at.half * HALF_QUADS + quad);
+    return unpack_quad(step + at.row * 4, form.codes, &s->table, at.half * HALF_QUADS + quad);
 }
 
 QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part part) {
@@ -90,7 +113,7 @@ QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part par
 
 /* The weights at a place, in registers as far as they fit. */
 typedef struct {
-    quad_digits codes[HELD_VECTORS][QF_STEP_QUADS]; /* unless form.lone */
+    quad_codes codes[MOST_VECTORS][QF_STEP_QUADS]; /* unless form.lone */
     vf scales[MOST_VECTORS];
 } held_weights;
 
@@ -99,23 +122,26 @@ QF_INLINE int32_t minus_sum_at(const step_input *x, strip_place at, strip_form f
 }
 
 typedef struct {
-    code_dot dots[2][MOST_VECTORS];
+    code_dot dots[WORD_TOKENS][MOST_VECTORS];
 } token_dots;
 
-/* The codes at a place times one or two tokens. */
+/* The codes at a place times a few tokens. */
 QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weights *w, const step_input *x,
                                 size_t tokens, strip_form form) {
+    size_t parts = part_count(form.codes);
     token_dots d;
     EACH (t, tokens)
         EACH (v, vectors_at_once(form))
-            d.dots[t][v] = begin_code_dot(minus_sum_at(&x[t], at, form), form.codes);
+            d.dots[t][v] = begin_code_dot(minus_sum_at(&x[t * parts], at, form), form.codes);
     EACH (q, quads_at_once(form))
-        EACH (t, tokens) {
-            vu four = vu_splat_bytes(x[t].codes + 4 * (at.half * HALF_QUADS + q));
-            EACH (v, vectors_at_once(form))
-                add_to_code_dot(&d.dots[t][v], form.lone ? digits_at(s, at, v, q, form) : w->codes[v][q],
-                                four, quads_at_once(form) - 1 - q, form.codes);
-        }
+        EACH (part, parts)
+            EACH (t, tokens) {
+                vu own = vu_splat_bytes(x[t * parts + part].codes + 4 * (at.half * HALF_QUADS + q));
+                EACH (v, vectors_at_once(form))
+                    add_to_code_dot(&d.dots[t][v],
+                                    (form.lone ? quad_at(s, at, v, q, form) : w->codes[v][q]).part[part], own,
+                                    quads_at_once(form) - 1 - q, form.codes);
+            }
     return d;
 }
 
@@ -125,7 +151,8 @@ QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w,
     EACH (t, tokens)
         EACH (v, vectors_at_once(form)) {
             float *sum = sums + t * STRIP_ROWS + v * LANES;
-            vf_store(sum, vf_fma(vf_from_vi(d->dots[t][v].total), w->scales[v] * x[t].scale, vf_load(sum)));
+            vf_store(sum, vf_fma(vf_from_vi(d->dots[t][v].total),
+                                 w->scales[v] * x[t * part_count(form.codes)].scale, vf_load(sum)));
         }
 }
 
@@ -141,13 +168,15 @@ QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at
     add_dots(sums, &waiting, w, x, 1, form);
 }
 
-QF_INLINE void add_tokens_in_pairs(float *sums, const strip *s, strip_place at, const held_weights *w,
-                                   const step_input *x, size_t tokens, strip_form form) {
-    for (; tokens >= 2; tokens -= 2, x += 2, sums += (size_t)2 * STRIP_ROWS) {
-        token_dots pair = dot_tokens(s, at, w, x, 2, form);
-        add_dots(sums, &pair, w, x, 2, form);
+QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, const held_weights *w,
+                                  const step_input *x, size_t tokens, strip_form form) {
+    size_t set = form.codes.in_words ? WORD_TOKENS : 2, parts = part_count(form.codes);
+    for (; tokens >= set; tokens -= set, x += set * parts, sums += set * STRIP_ROWS) {
+        token_dots dots = dot_tokens(s, at, w, x, set, form);
+        add_dots(sums, &dots, w, x, set, form);
     }
-    if (tokens) add_tokens_overlapped(sums, s, at, w, x, 1, form);
+    for (; tokens; tokens--, x += parts, sums += STRIP_ROWS)
+        add_tokens_overlapped(sums, s, at, w, x, 1, form);
 }
 
 /* An offset meets only the sum of the activations. */
@@ -157,7 +186,9 @@ QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const st
         vf offsets = group_at(s, at, v, QF_PART_OFFSETS);
         for (size_t t = 0; t < tokens; t++) {
             float *sum = sums + t * STRIP_ROWS + at.row + v * LANES;
-            float total = (float)minus_sum_at(&x[t], at, form) * (-1.0F / SUM_FACTOR) * x[t].scale;
+            const step_input *own = x + t * part_count(form.codes);
+            float total = (float)minus_sum_at(own, at, form) *
+                          (-1.0F / (float)sum_factor(form.codes.in_words)) * own->scale;
             vf_store(sum, vf_fma(offsets, vf_splat(total), vf_load(sum)));
         }
     }
@@ -169,12 +200,12 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step
     EACH (v, vectors_at_once(form)) {
         held.scales[v] = group_at(s, at, v, QF_PART_SCALES) * (1.0F / (float)code_dot_factor(form.codes));
         if (form.lone) continue;
-        EACH (q, quads_at_once(form)) held.codes[v][q] = digits_at(s, at, v, q, form);
+        EACH (q, quads_at_once(form)) held.codes[v][q] = quad_at(s, at, v, q, form);
     }
-    if (VECTOR_BYTES == 32) {
+    if (VECTOR_BYTES == 32 && !form.codes.in_words) {
         add_tokens_overlapped(sums + at.row, s, at, &held, x, tokens, form);
     } else {
-        add_tokens_in_pairs(sums + at.row, s, at, &held, x, tokens, form);
+        add_tokens_in_sets(sums + at.row, s, at, &held, x, tokens, form);
     }
     if (form.codes.kind == PLAIN_CODES && s->w.has_offsets) add_offsets(sums, s, at, x, tokens, form);
 }
@@ -205,7 +236,7 @@ QF_INLINE void add_rows(float *sums, const strip *s, strip_place at, const step_
 QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_input *x, size_t tokens,
                               strip_form form) {
     size_t group = 0, cols = s->w.cols, group_cols = qf_group_cols(&s->w), group_end = group_cols;
-    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens)
+    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens * part_count(form.codes))
         EACH (half, (size_t)1 + form.halves) {
             size_t col = step * QF_STEP_COLS + 16 * half;
             if (col >= group_end && col < cols) {
@@ -221,7 +252,7 @@ QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_for
     size_t strip_rows =
         form.lone ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS
                   : STRIP_ROWS;
-    strip s = {.w = *p->weights, .tables = tables_of(p->weights->encoding, form.codes)};
+    strip s = {.w = *p->weights, .table = table_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
         for (size_t row = p->first; row < p->end; row += strip_rows) {
@@ -230,7 +261,7 @@ QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_for
             for (size_t i = 0; i < strip_rows / QF_TILE_ROWS; i++) /* a tile past the last repeats it */
                 s.tiles[i] = view_tile(&s.w, row / QF_TILE_ROWS + qf_min(i, s.tile_count - 1), form.codes);
             memset(sums, 0, tokens * STRIP_ROWS * sizeof *sums);
-            multiply_strip(sums, &s, block_of(p->input, token), tokens, form);
+            multiply_strip(sums, &s, block_of(p->input, token, part_count(form.codes)), tokens, form);
             for (size_t t = 0; t < tokens; t++)
                 for (size_t r = 0; r < rows; r += LANES)
                     vf_store_some(p->out + (token + t) * p->stride + row - p->first + r,
@@ -260,12 +291,20 @@ QF_INLINE void multiply_integers(const qr_product *p, code_form codes) {
         multiply_integers(p, (code_form){__VA_ARGS__});                                                      \
     }
 
-INTEGER_KERNEL(int3, PLAIN_CODES, 3, 3)
-INTEGER_KERNEL(int4, PLAIN_CODES, 4, 4)
-INTEGER_KERNEL(int5, PLAIN_CODES, 5, 5)
-INTEGER_KERNEL(int6, PLAIN_CODES, 6, 6)
-INTEGER_KERNEL(int8, PLAIN_CODES, 8, 8)
-INTEGER_KERNEL(table4, TABLE_CODES, 4, 8)
-INTEGER_KERNEL(int4_2of4, SPARSE_CODES, 3, 4)
+INTEGER_KERNEL(int3, PLAIN_CODES, 3, .bits = 3)
+INTEGER_KERNEL(int4, PLAIN_CODES, 4, .bits = 4)
+INTEGER_KERNEL(int5, PLAIN_CODES, 5, .bits = 5)
+INTEGER_KERNEL(int6, PLAIN_CODES, 6, .bits = 6)
+INTEGER_KERNEL(int8_words, PLAIN_CODES, 8, 8, true)
+INTEGER_KERNEL(table4, TABLE_CODES, 4, 8, WIDE_CODES_NEED_WORDS)
+INTEGER_KERNEL(int4_2of4, SPARSE_CODES, 3, .bits = 4)
+
+static void multiply_int8(const qr_product *p) {
+    if (WIDE_CODES_NEED_WORDS) {
+        multiply_int8_words(p);
+    } else {
+        multiply_integers(p, (code_form){PLAIN_CODES, 8, .bits = 8});
+    }
+}
 
 #endif

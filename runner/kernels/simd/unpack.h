@@ -10,7 +10,11 @@ typedef struct {
     enum { PLAIN_CODES, TABLE_CODES, SPARSE_CODES } kind;
     unsigned lines; /* in a step */
     unsigned bits;  /* of an unpacked code, which is stored plus 2^(bits - 1) */
+    bool in_words;  /* the codes and the activations are multiplied as 16-bit numbers */
 } code_form;
+
+/* Without an instruction that sums byte products in 32 bits, those of 8-bit codes could saturate. */
+enum { WIDE_CODES_NEED_WORDS = DOT_BITS == 4 };
 
 #define TILE_VECTORS (QF_TILE_ROWS / LANES)
 
@@ -80,47 +84,43 @@ QF_INLINE vu join_fields(const uint8_t *lines, unsigned bits, unsigned quad) {
     return codes;
 }
 
-/* Codes wider than this go as two digits of four bits, the low one first. */
-enum { WIDEST_DIGIT = DOT_BITS == 4 ? 6 : 8 };
-
-QF_INLINE size_t digit_count(code_form form) {
-    return form.bits > WIDEST_DIGIT ? 2 : 1;
+/* A quad in words takes two vectors: its even columns, and its odd ones. */
+QF_INLINE size_t part_count(code_form form) {
+    return form.in_words ? 2 : 1;
 }
 
 /* Whether a code loses its bias on unpacking, and goes as a signed byte. */
 QF_INLINE bool goes_signed(code_form form) {
-    return DOT_IS_SIGNED && form.bits == 8;
+    return DOT_IS_SIGNED && form.bits == 8 && !form.in_words;
 }
 
 typedef struct {
-    vu digit[2];
-} quad_digits;
+    vu part[2];
+} quad_codes;
 
-/* The digits of each of an encoding's levels. */
+/* An encoding's levels as unpacked codes. */
 typedef struct {
-    uint8_t digit[2][QF_LEVELS];
-} digit_tables;
+    uint8_t code[QF_LEVELS];
+} code_table;
 
-QF_INLINE digit_tables tables_of(const qf_encoding *encoding, code_form form) {
-    digit_tables tables = {{{0}}};
-    for (size_t i = 0; form.kind == TABLE_CODES && i < QF_LEVELS; i++) {
-        uint8_t code = (uint8_t)(encoding->levels[i] + (goes_signed(form) ? 0 : 128));
-        tables.digit[0][i] = digit_count(form) == 1 ? code : code & 15;
-        tables.digit[1][i] = code >> 4;
-    }
-    return tables;
+QF_INLINE code_table table_of(const qf_encoding *encoding, code_form form) {
+    code_table table = {{0}};
+    for (size_t i = 0; form.kind == TABLE_CODES && i < QF_LEVELS; i++)
+        table.code[i] = (uint8_t)(encoding->levels[i] + (goes_signed(form) ? 0 : 128));
+    return table;
 }
 
 /* `lines` is the first of these rows' words in a step. */
-QF_INLINE quad_digits unpack_digits(const uint8_t *lines, code_form form, const digit_tables *tables,
-                                    unsigned quad) {
+QF_INLINE quad_codes unpack_quad(const uint8_t *lines, code_form form, const code_table *table,
+                                 unsigned quad) {
     vu codes = form.kind == SPARSE_CODES
                    ? QF_SPARSE_QUAD(load_code_line(lines, quad / 4), load_code_line(lines, 2), quad)
                    : join_fields(lines, form.lines, quad);
     if (form.kind == TABLE_CODES)
-        return (quad_digits){{vu_look_up(tables->digit[0], codes), vu_look_up(tables->digit[1], codes)}};
-    if (digit_count(form) == 2) return (quad_digits){{codes & 0x0F0F0F0F, codes >> 4 & 0x0F0F0F0F}};
-    return (quad_digits){{goes_signed(form) ? codes ^ 0x80808080 : codes}};
+        codes = vu_look_up(table->code, codes);
+    else if (goes_signed(form))
+        codes ^= 0x80808080;
+    return form.in_words ? (quad_codes){{codes & 0x00FF00FF, vu_odd_bytes(codes)}} : (quad_codes){{codes}};
 }
 
 #endif

@@ -114,6 +114,12 @@ QF_INLINE vf vf_permute(vf v, vi lanes);
 /* (a + b + 1) / 2 in each unsigned byte. */
 QF_INLINE vu vu_average_bytes(vu a, vu b);
 
+/* The upper byte of each 16-bit half of a lane, as an unsigned half. */
+QF_INLINE vu vu_odd_bytes(vu v) {
+    typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES)));
+    return (vu)((halves)v >> 8);
+}
+
 /* Replaces each byte, which is below 16, with that entry of a table. */
 QF_INLINE vu vu_look_up(const void *table, vu indexes);
 
@@ -132,6 +138,9 @@ QF_INLINE int32_t vi_largest(vi v);
  * codes of all the dot_add calls must add up to 128 or less, as those of eight 4-bit codes do. */
 QF_INLINE vi dot_add(vi partial, vu codes, vu x);
 QF_INLINE vi dot_widen(vi partial, int16_t factor); /* to 32-bit sums, times the factor */
+
+/* Adds to each lane the products of its two signed 16-bit halves in `a` with those in `b`. */
+QF_INLINE vi dot_add_words(vi sum, vu a, vu b);
 
 QF_INLINE vi dot_begin(vi start) {
     return DOT_BITS == 4 ? (vi){0} : start;

@@ -98,4 +98,10 @@ QF_INLINE int32_t vi_largest(vi v) {
     return _mm512_reduce_max_epi32((__m512i)v);
 }
 
+QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
+    sum += (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
+    KEEP_ORDER(sum);
+    return sum;
+}
+
 #endif
