@@ -56,7 +56,7 @@ static bool check_job(qq_step *step) {
     }
     job->new_bytes = planned_bytes(planned);
     bool ok = (saved || check_destination(step->output.text, &job->old_bytes, &step->err)) &&
-              qq_job_keep_figures(job, saved ? saved : planned, &step->err);
+              qq_figures_add(&job->figures, saved ? saved : planned, &step->err);
     json_decref(saved);
     json_decref(planned);
     return ok;
@@ -69,8 +69,7 @@ static bool check_scoring(qq_step *step, const qq_found **passed) {
         *passed = step->job->model;
         return true;
     }
-    json_decref(step->job->figures);
-    step->job->figures = NULL;
+    qq_figures_clear(&step->job->figures);
     return false;
 }
 
@@ -142,7 +141,7 @@ bool qq_batch_check(qq_batch *batch, const qq_batch_request *request, qf_error *
 
 void qq_batch_release(qq_batch *batch) {
     for (size_t i = 0; i < batch->job_count; i++) {
-        json_decref(batch->jobs[i].figures);
+        qq_figures_clear(&batch->jobs[i].figures);
         free(batch->jobs[i].reason);
     }
     free(batch->jobs);

@@ -27,7 +27,7 @@ static bool reuse_saved(qq_step *step) {
     json_t *saved;
     qf_error why_not;
     bool reused = qq_eval_load(evaluation.model, &saved, &why_not) == QQ_EVAL_CURRENT &&
-                  qq_eval_answers(saved, &evaluation) && qq_job_keep_figures(step->job, saved, &why_not);
+                  qq_eval_answers(saved, &evaluation) && qq_figures_add(&step->job->figures, saved, &why_not);
     json_decref(saved);
     return reused;
 }
@@ -46,7 +46,7 @@ static bool begin_unless_settled(qq_step *step, qq_batch *batch, qq_job *job) {
 static bool keep_result(qq_step *step, const qq_evaluated *measured) {
     step->err = measured->err;
     if (!measured->result) return qf_fail_in(&step->err, "converted, but not evaluated");
-    return qq_job_keep_figures(step->job, measured->result, &step->err) &&
+    return qq_figures_add(&step->job->figures, measured->result, &step->err) &&
            qq_eval_save(measured->model, measured->result, &step->err);
 }
 

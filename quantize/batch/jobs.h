@@ -3,6 +3,7 @@
 #define QUANTIZE_BATCH_JOBS_H
 
 #include "quantize/batch/discover.h"
+#include "quantize/batch/figures.h"
 #include "quantize/recipe.h"
 
 enum { QQ_MAX_VARIANTS = 64, QQ_MAX_SHARDS = 1000000 };
@@ -49,7 +50,7 @@ typedef struct {
     const qq_found *model;
     const qq_variant *variant;
     qq_job_status status;
-    json_t *figures;             /* the few members of its report and evaluation that outlast the job */
+    qq_figures figures;
     char *reason;                /* why it failed, is over a limit, or has an output that needs work */
     size_t new_bytes, old_bytes; /* on disk, of the output to come and the one that it replaces */
     double seconds;

@@ -6,10 +6,9 @@
 
 static bool convert(qq_step *step) {
     qq_job *job = step->job;
-    json_decref(job->figures); /* they were only planned */
-    job->figures = NULL;
+    qq_figures_clear(&job->figures); /* they were only planned */
     json_t *report = qq_convert(&step->conversion, &step->err);
-    bool ok = report && qq_job_keep_figures(job, report, &step->err);
+    bool ok = report && qq_figures_add(&job->figures, report, &step->err);
     json_decref(report);
     if (ok) qq_job_set_status(job, QQ_JOB_CONVERTED, NULL);
     return ok;
@@ -34,8 +33,8 @@ static void make_current(qq_batch *batch, qq_job *job) {
 }
 
 static void apply_limits(const qq_batch_request *request, qq_job *job) {
-    double error = json_number_value(json_object_get(job->figures, "relative_error"));
-    double kl = json_number_value(json_object_get(job->figures, "kl_mean"));
+    double error = job->figures.value[QQ_RELATIVE_ERROR];
+    double kl = job->figures.value[QQ_KL_MEAN];
     qf_error reason;
     if (request->max_kl != QQ_NO_LIMIT && kl > request->max_kl)
         qf_set_error(&reason, "mean KL %.4g is over the limit of %g", kl, request->max_kl);

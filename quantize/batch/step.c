@@ -1,6 +1,5 @@
 #include "quantize/batch/step.h"
 
-#include "quantize/json_build.h"
 #include "runner/pool.h"
 
 #include <stdlib.h>
@@ -36,19 +35,6 @@ void qq_step_end(qq_step *step, bool ok) {
         qq_job_set_status(step->job, QQ_JOB_INTERRUPTED, NULL);
     else
         qq_job_set_status(step->job, QQ_JOB_FAILED, step->err.text);
-}
-
-bool qq_job_keep_figures(qq_job *job, const json_t *document, qf_error *err) {
-    static const char *const keys[] = {
-        "source_bytes", "total_bytes",    "bits_per_weight", "relative_error",
-        "kl_mean",      "top1_agreement", "perplexity",      "reference_perplexity"};
-    if (!job->figures) job->figures = json_pack("{s[]}", "warnings");
-    for (size_t i = 0; i < QF_COUNT(keys); i++) {
-        json_t *value = qf_json_get(document, keys[i]);
-        if (value) job->figures = qq_json_set(job->figures, keys[i], json_incref(value));
-    }
-    json_array_extend(json_object_get(job->figures, "warnings"), json_object_get(document, "warnings"));
-    return job->figures || qf_fail(err, "out of memory");
 }
 
 void qq_job_set_status(qq_job *job, qq_job_status status, const char *reason) {

@@ -23,9 +23,6 @@ bool qq_step_begin(qq_step *step, qq_batch *batch, qq_job *job, const char *acti
 /* Adds the time to the job's. Unless `ok`, the job is interrupted, or has failed for step->err. */
 void qq_step_end(qq_step *step, bool ok);
 
-/* Copies what the table shows from a report or an evaluation into the job's figures. */
-bool qq_job_keep_figures(qq_job *job, const json_t *document, qf_error *err);
-
 void qq_job_set_status(qq_job *job, qq_job_status status, const char *reason);
 
 #endif

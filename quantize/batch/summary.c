@@ -44,7 +44,7 @@ static json_t *job_json(const qq_job *job, const char *output_root) {
         "{so ss so so ss so sf}", "model", text_json(job->model->name), "type", job->variant->label.text,
         "source", text_json(job->model->path), "output", text_json(has_output ? output.text : NULL), "status",
         qq_job_status_name(job->status), "reason", text_json(job->reason), "seconds", job->seconds);
-    return job->figures ? qq_json_merge(row, json_incref(job->figures)) : row;
+    return qq_json_merge(row, qq_figures_json(&job->figures));
 }
 
 json_t *qq_batch_json(const qq_batch *batch) {

@@ -32,30 +32,32 @@ static void show_finished(void *context, const qq_job *job) {
     else if (job->status != QQ_JOB_INTERRUPTED && !batch->request->dry_run)
         cli_note("[%td/%zu] %s %s: %s", job - batch->jobs + 1, batch->job_count, model, type,
                  qq_job_status_name(job->status));
-    const json_t *warnings = json_object_get(job->figures, "warnings");
+    const json_t *warnings = job->figures.warnings;
     for (size_t i = 0; i < json_array_size(warnings); i++) {
         const char *text = json_string_value(json_array_get(warnings, i));
         if (text) cli_warn("%s %s: %s", model, type, text);
     }
 }
 
-static cli_amount figure_cell(const qq_job *job, const char *key, int decimals) {
+static cli_amount figure_cell(const qq_job *job, qq_figure figure, int decimals) {
     cli_amount cell = {"-"};
-    if (qf_json_get(job->figures, key))
-        snprintf(cell.text, sizeof cell.text, "%.*f", decimals, cli_number_at(job->figures, key));
+    if (job->figures.is_known[figure])
+        snprintf(cell.text, sizeof cell.text, "%.*f", decimals, job->figures.value[figure]);
     return cell;
 }
 
 static void print_job(const qq_job *job, bool with_kl) {
+    const qq_figures *figures = &job->figures;
     cli_amount size = {"-"};
-    if (job->figures) size = cli_bytes(cli_number_at(job->figures, "total_bytes"));
+    cli_cell error = {"-"};
+    if (figures->is_known[QQ_TOTAL_BYTES]) size = cli_bytes(figures->value[QQ_TOTAL_BYTES]);
+    if (figures->is_known[QQ_RELATIVE_ERROR]) error = cli_percent_cell(figures->value[QQ_RELATIVE_ERROR]);
     printf("%-14s %9s %11s %8s ", job->variant->label.text, size.text,
-           figure_cell(job, "bits_per_weight", 2).text, cli_error_cell(job->figures).text);
+           figure_cell(job, QQ_BITS_PER_WEIGHT, 2).text, error.text);
     if (with_kl)
-        printf("%9s %6s ", figure_cell(job, "kl_mean", 6).text, figure_cell(job, "top1_agreement", 3).text);
-    cli_print_row("%11s %8zu  %-11s  %s", cli_duration(job->seconds).text,
-                  json_array_size(json_object_get(job->figures, "warnings")), qq_job_status_name(job->status),
-                  job->model->name);
+        printf("%9s %6s ", figure_cell(job, QQ_KL_MEAN, 6).text, figure_cell(job, QQ_TOP1_AGREEMENT, 3).text);
+    cli_print_row("%11s %8zu  %-11s  %s", cli_duration(job->seconds).text, json_array_size(figures->warnings),
+                  qq_job_status_name(job->status), job->model->name);
 }
 
 static void print_table(const qq_batch *batch) {
