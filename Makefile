@@ -64,7 +64,7 @@ clean:
 	rm -rf $(BUILD)
 
 # Objects depend on a record of the flags, which is rewritten only when they differ from the last build's.
-FLAGS := $(strip $(COMPILE) $(foreach level,$(LEVELS_$(ARCH)),$(ISA_$(level))) $(LDFLAGS) $(LIBS))
+FLAGS := $(strip $(COMPILE) $(HOT_CFLAGS) $(foreach level,$(LEVELS_$(ARCH)),$(ISA_$(level))) $(LDFLAGS) $(LIBS))
 FLAGS_RECORD := $(BUILD)/obj/flags
 ifneq ($(FLAGS),$(file <$(FLAGS_RECORD)))
 .PHONY: $(FLAGS_RECORD)
@@ -79,6 +79,8 @@ link = $(call show,link $@) mkdir -p $(@D) && $(CC) $(CFLAGS) $(LDFLAGS) $(filte
 $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	@mkdir -p $(@D)
 	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
+
+$(LEVELS_$(ARCH):%=$(BUILD)/obj/runner/kernels/level_%.o) $(BUILD)/obj/quantize/calibrate/solver.o: COMPILE += $(HOT_CFLAGS)
 
 $(LIBQFORMAT): $(call objects,pack formats formats/families)
 $(LIBRUNNER): $(call objects,runner runner/chat runner/kernels runner/model runner/template runner/text)
@@ -176,13 +178,22 @@ $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 test: $(SUITES) $(PROGRAMS)
 	@tests/run_suites.sh $(SUITES)
 
-## Fuzzing
+## Sanitizers and fuzzing
+
+# The innermost loops go without three checks that make calibration several times slower. AddressSanitizer still
+# checks their every load and store.
+SANITIZE_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= HOT_CFLAGS='-O2 -fno-sanitize=pointer-overflow,null,object-size,fuzzer-no-link'
+.PHONY: check-sanitized fuzz
+
+# A finding gets an exit status of its own, so that no test takes it for the failure that it expected.
+check-sanitized: export ASAN_OPTIONS := exitcode=99:detect_leaks=1:allocator_may_return_null=1
+check-sanitized: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
+check-sanitized:
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize $(SANITIZED) CFLAGS='$(SANITIZE_CFLAGS)' test $(BUILD)/sanitize/bin/make_model
 
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_OPTIONS ?= -max_total_time=900
-SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= \
-             CFLAGS='-O1 -g1 -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all'
-.PHONY: fuzz
 
 $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBQUANTIZE) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,-fsanitize=fuzzer)
@@ -190,7 +201,8 @@ $(BUILD)/tests/fuzz/%.fuzzed: $(BUILD)/tests/fuzz/%
 	@tests/fuzz/run.sh $< $(FUZZ_OPTIONS)
 
 fuzz:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz $(SANITIZED) $(FUZZERS:%=$(BUILD)/fuzz/%.fuzzed)
+	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz $(SANITIZED) CFLAGS='$(SANITIZE_CFLAGS) -fsanitize=fuzzer-no-link' \
+	    $(FUZZERS:%=$(BUILD)/fuzz/%.fuzzed)
 
 ## Kernel levels that this CPU may lack
 

@@ -15,13 +15,17 @@
 /* For a function whose constant arguments select code: each call gets its own copy. */
 #define QF_INLINE static inline __attribute__((always_inline))
 
-/* Unrolls a loop of constant length, so that arrays indexed by it live in registers. Sanitized builds
- * define it as nothing, which compiles the kernels many times sooner. */
+/* QF_UNROLL unrolls a loop of constant length, so that arrays indexed by it live in registers.
+ * QF_INLINE_KERNEL is QF_INLINE for a whole kernel with dozens of forms. Sanitized builds define the first as
+ * nothing, and then go without both, which compiles the kernels many times sooner. */
 #if defined(QF_UNROLL)
+#define QF_INLINE_KERNEL static __attribute__((noinline))
 #elif defined(__clang__)
 #define QF_UNROLL _Pragma("unroll")
+#define QF_INLINE_KERNEL QF_INLINE
 #else
 #define QF_UNROLL _Pragma("GCC unroll 32")
+#define QF_INLINE_KERNEL QF_INLINE
 #endif
 
 static inline size_t qf_min(size_t a, size_t b) {

@@ -127,8 +127,8 @@ QF_INLINE vi dot_widen(vi partial, int16_t factor) {
 }
 
 QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
-    sum += (vi)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-    KEEP_ORDER(sum);
+    /* With the operator, gcc 12 copies each sum to another register and back. */
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm256_madd_epi16((__m256i)a, (__m256i)b)));
     return sum;
 }
 

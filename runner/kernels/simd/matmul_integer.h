@@ -100,10 +100,16 @@ QF_INLINE strip_place place_of_vector(strip_place at, size_t vector) {
     return at;
 }
 
-QF_INLINE quad_codes quad_at(const strip *s, strip_place at, size_t vector, size_t quad, strip_form form) {
+QF_INLINE const uint8_t *lines_at(strip_place at, size_t vector, strip_form form) {
     at = place_of_vector(at, vector);
-    const uint8_t *step = at.tile->codes + at.step * form.codes.lines * QF_LINE_BYTES;
-    return unpack_quad(step + at.row * 4, form.codes, &s->table, at.half * HALF_QUADS + quad);
+    const uint8_t *lines = at.tile->codes + at.step * form.codes.lines * QF_LINE_BYTES + at.row * 4;
+    HIDE_ORIGIN(lines);
+    return lines;
+}
+
+QF_INLINE quad_codes quad_at(const strip *s, strip_place at, const uint8_t *lines, size_t quad,
+                             strip_form form) {
+    return unpack_quad(lines, form.codes, &s->table, at.half * HALF_QUADS + quad);
 }
 
 QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part part) {
@@ -114,6 +120,7 @@ QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part par
 /* The weights at a place, in registers as far as they fit. */
 typedef struct {
     quad_codes codes[MOST_VECTORS][QF_STEP_QUADS]; /* unless form.lone */
+    const uint8_t *lines[MOST_VECTORS];
     vf scales[MOST_VECTORS];
 } held_weights;
 
@@ -134,14 +141,18 @@ QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weigh
         EACH (v, vectors_at_once(form))
             d.dots[t][v] = begin_code_dot(minus_sum_at(&x[t * parts], at, form), form.codes);
     EACH (q, quads_at_once(form))
-        EACH (part, parts)
+        EACH (part, parts) {
+            vu codes[MOST_VECTORS];
+            EACH (v, vectors_at_once(form)) {
+                codes[v] = (form.lone ? quad_at(s, at, w->lines[v], q, form) : w->codes[v][q]).part[part];
+                if (tokens > 2) LOAD_NOW(codes[v]);
+            }
             EACH (t, tokens) {
                 vu own = vu_splat_bytes(x[t * parts + part].codes + 4 * (at.half * HALF_QUADS + q));
                 EACH (v, vectors_at_once(form))
-                    add_to_code_dot(&d.dots[t][v],
-                                    (form.lone ? quad_at(s, at, v, q, form) : w->codes[v][q]).part[part], own,
-                                    quads_at_once(form) - 1 - q, form.codes);
+                    add_to_code_dot(&d.dots[t][v], codes[v], own, quads_at_once(form) - 1 - q, form.codes);
             }
+        }
     return d;
 }
 
@@ -171,7 +182,13 @@ QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at
 QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, const held_weights *w,
                                   const step_input *x, size_t tokens, strip_form form) {
     size_t set = form.codes.in_words ? WORD_TOKENS : 2, parts = part_count(form.codes);
+    /* A block of words may outgrow the second-level cache, so each tile asks for its share of the next step.
+     */
+    size_t share = set * parts * sizeof *x / STRIP_TILES,
+           ahead = tokens * parts * sizeof *x + (size_t)(at.tile - s->tiles) * share;
     for (; tokens >= set; tokens -= set, x += set * parts, sums += set * STRIP_ROWS) {
+        if (form.codes.in_words)
+            EACH (line, share / QF_LINE_BYTES) prefetch(x, ahead + line * QF_LINE_BYTES);
         token_dots dots = dot_tokens(s, at, w, x, set, form);
         add_dots(sums, &dots, w, x, set, form);
     }
@@ -197,10 +214,12 @@ QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const st
 QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
                          strip_form form) {
     held_weights held;
+    HIDE_ORIGIN(x);
     EACH (v, vectors_at_once(form)) {
         held.scales[v] = group_at(s, at, v, QF_PART_SCALES) * (1.0F / (float)code_dot_factor(form.codes));
+        held.lines[v] = lines_at(at, v, form);
         if (form.lone) continue;
-        EACH (q, quads_at_once(form)) held.codes[v][q] = quad_at(s, at, v, q, form);
+        EACH (q, quads_at_once(form)) held.codes[v][q] = quad_at(s, at, held.lines[v], q, form);
     }
     if (VECTOR_BYTES == 32 && !form.codes.in_words) {
         add_tokens_overlapped(sums + at.row, s, at, &held, x, tokens, form);
@@ -247,7 +266,7 @@ QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_i
         }
 }
 
-QF_INLINE void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
+QF_INLINE_KERNEL void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
     _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
     size_t strip_rows =
         form.lone ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS

@@ -55,11 +55,14 @@ QF_INLINE int32_t round_columns(rounder *r, int8_t *codes, size_t first, size_t 
 /* Likewise to 16 bits, with the even columns and the odd ones apart. */
 QF_INLINE int32_t round_columns_apart(rounder *r, int8_t *even, int8_t *odd, size_t first, size_t count) {
     if (first >= r->span_end && first < r->cols) start_span(r, first);
-    vi sum = {0};
+    typedef int16_t words __attribute__((vector_size(VECTOR_BYTES / 2)));
+    vi sum = {0}, lanes = vi_lane_numbers(),
+       evens_first = (2 * lanes + lanes / (int32_t)(LANES / 2)) % (int32_t)LANES;
     for (size_t i = 0; i < count; i += LANES) {
         vi rounded = codes_at(r, first + i, 16);
-        EACH (lane, LANES)
-            memcpy((lane % 2 ? odd : even) + i + lane / 2 * 2, &(int16_t){(int16_t)rounded[lane]}, 2);
+        words apart = __builtin_convertvector((vi)vf_permute((vf)rounded, evens_first), words);
+        memcpy(even + i, &apart, LANES);
+        memcpy(odd + i, (const int8_t *)&apart + LANES, LANES);
         sum -= rounded;
     }
     return vi_sum(sum);

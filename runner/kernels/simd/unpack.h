@@ -46,7 +46,7 @@ QF_INLINE tile_view view_tile(const qf_tensor *w, size_t tile, code_form form) {
  * place. */
 QF_INLINE void prefetch_codes(const tile_view *tile, size_t at, size_t lines, size_t tile_bytes) {
     bool is_paired = stream_count(tile_bytes) > 1;
-    size_t ahead = at + (is_paired ? PREFETCH_BYTES / 2 : PREFETCH_BYTES);
+    size_t ahead = at + (is_paired ? PAIRED_PREFETCH_BYTES : PREFETCH_BYTES);
     if (is_paired && ahead >= tile_bytes) ahead += tile_bytes;
     EACH (line, lines) prefetch(tile->codes, ahead + line * QF_LINE_BYTES);
 }

@@ -28,6 +28,17 @@ typedef float four_floats __attribute__((vector_size(16)));
 /* Stops the compiler from regrouping a chain of sums on x86 into a tree that doesn't fit the registers. */
 #define KEEP_ORDER(sum) __asm__("" : "+v"(sum))
 
+/* Makes it load a vector once, here, and not as an operand of each use. */
+#if defined(__AVX2__)
+#define LOAD_NOW(vector) __asm__ volatile("" : "+v"(vector))
+#else
+#define LOAD_NOW(vector) (void)(vector)
+#endif
+
+/* Hides where a pointer came from. In a large unrolled loop, gcc would otherwise compute every address and
+ * load from it ahead of time, and keep them all on the stack. */
+#define HIDE_ORIGIN(pointer) __asm__ volatile("" : "+r"(pointer))
+
 /* Loads and stores take any alignment. */
 QF_INLINE vu vu_load(const void *at) {
     vu v;
@@ -72,8 +83,9 @@ QF_INLINE vi vi_lane_numbers(void) {
     return (vi)vu_load(numbers);
 }
 
-/* How far ahead of a stream of weights to ask for more. */
-enum { PREFETCH_BYTES = 4096 };
+/* How far ahead of a stream of weights to ask for more. With two streams of integers, Zen 3 is up to a tenth
+ * faster when asked late, and the Xeons when asked early. */
+enum { PREFETCH_BYTES = 4096, PAIRED_PREFETCH_BYTES = VECTOR_BYTES == 32 ? 512 : PREFETCH_BYTES / 2 };
 
 /* Asks for memory that will be read soon. Any address will do. */
 QF_INLINE void prefetch(const void *base, size_t offset) {

@@ -99,8 +99,8 @@ QF_INLINE int32_t vi_largest(vi v) {
 }
 
 QF_INLINE vi dot_add_words(vi sum, vu a, vu b) {
-    sum += (vi)_mm512_madd_epi16((__m512i)a, (__m512i)b);
-    KEEP_ORDER(sum);
+    /* With the operator, gcc 12 copies each sum to another register and back. */
+    __asm__("vpaddd %1, %0, %0" : "+v"(sum) : "v"(_mm512_madd_epi16((__m512i)a, (__m512i)b)));
     return sum;
 }
 
