@@ -10,6 +10,14 @@
 
 static const char *const grouping_names[] = {[QF_PER_TENSOR] = "tensor", [QF_PER_ROW] = "row"};
 
+bool qf_is_editable(const char *name) {
+    static const char *const names[] = {"generation_config.json", "tokenizer_config.json",
+                                        "chat_template.jinja", "chat_template.json"};
+    for (size_t i = 0; i < QF_COUNT(names); i++)
+        if (strcmp(name, names[i]) == 0) return true;
+    return false;
+}
+
 const char *qf_part_file(qf_part part) {
     static const char *const files[QF_PART_COUNT] = {
         [QF_PART_VALUES] = "weights.floats",

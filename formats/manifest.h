@@ -9,6 +9,11 @@
 #define QF_FORMAT_NAME "qquant"
 enum { QF_FORMAT_VERSION = 1, QF_PART_ALIGNMENT = 64, QF_MAX_MANIFEST_BYTES = 64 << 20 };
 
+/* Whether a listed file holds settings that are the user's to change or remove: the generation config and
+ * the chat template, wherever it is kept. Its record says what was converted, and a difference is no damage.
+ */
+bool qf_is_editable(const char *name);
+
 /* The file in which writers put a part, such as "weights.pos". Several parts may share one. */
 const char *qf_part_file(qf_part part);
 
