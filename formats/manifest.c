@@ -126,16 +126,9 @@ char *qf_manifest_seal(json_t *manifest, qf_error *err) {
 
 /* Reading */
 
-static bool check_identity(json_t *manifest, qf_error *err) {
-    size_t version, recorded;
+static bool check_own_checksum(json_t *manifest, qf_error *err) {
+    size_t recorded;
     uint32_t actual;
-    if (!qf_json_is(json_object_get(manifest, "format"), QF_FORMAT_NAME))
-        return qf_fail(err, "not a manifest that qquant wrote: \"format\" is not \"" QF_FORMAT_NAME "\"");
-    if (!qf_json_to_size(json_object_get(manifest, "format_version"), &version) || version < 1)
-        return qf_fail(err, "format_version is missing or not a version");
-    if (version > QF_FORMAT_VERSION)
-        return qf_fail(err, "format version %zu is newer than this program, which reads up to %d; upgrade it",
-                       version, QF_FORMAT_VERSION);
     if (!qf_json_to_size(json_object_get(manifest, "crc32"), &recorded))
         return qf_fail(err, "its own crc32 is missing");
     json_object_del(manifest, "crc32");
@@ -143,6 +136,26 @@ static bool check_identity(json_t *manifest, qf_error *err) {
     if (actual != recorded)
         return qf_fail(err, "its checksum doesn't match: it was edited or damaged; convert the model again");
     return json_object_set_new(manifest, "crc32", json_integer(actual)) == 0 || qf_fail(err, "out of memory");
+}
+
+static bool check_identity(json_t *manifest, qf_error *err) {
+    size_t version;
+    if (!qf_json_is(json_object_get(manifest, "format"), QF_FORMAT_NAME))
+        return qf_fail(err, "not a manifest that qquant wrote: \"format\" is not \"" QF_FORMAT_NAME "\"");
+    if (!qf_json_to_size(json_object_get(manifest, "format_version"), &version) || version < 1)
+        return qf_fail(err, "format_version is missing or not a version");
+    if (version > QF_FORMAT_VERSION)
+        return qf_fail(err, "format version %zu is newer than this program, which reads up to %d; upgrade it",
+                       version, QF_FORMAT_VERSION);
+    return check_own_checksum(manifest, err);
+}
+
+json_t *qf_manifest_peek(const char *directory) {
+    qf_error not_ours;
+    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, QF_MAX_MANIFEST_BYTES, 0, &not_ours);
+    if (qf_json_is(json_object_get(manifest, "format"), QF_FORMAT_NAME)) return manifest;
+    json_decref(manifest);
+    return NULL;
 }
 
 json_t *qf_manifest_load(const char *directory, qf_error *err) {
@@ -177,6 +190,7 @@ static bool check_file(const char *directory, const char *name, const json_t *re
     if (!qf_manifest_read_file(directory, name, record, &size, &crc32, err) ||
         !qf_path_join(&path, directory, name, err))
         return false;
+    if (qf_is_editable(name)) return true;
     if (stat(path.text, &status))
         return qf_fail(err, "%s: %s; copy or convert the model again", path.text, strerror(errno));
     if ((size_t)status.st_size == size) return true;
@@ -199,8 +213,8 @@ static bool read_part(qf_store *store, qf_tensor *t, qf_part part, const json_t 
     const char *name = json_string_value(json_object_get(place, "file"));
     size_t offset, length, expected = qf_part_bytes(t, part);
     if (!name || !qf_json_to_size(json_object_get(place, "offset"), &offset) ||
-        !qf_json_to_size(json_object_get(place, "length"), &length) || json_object_size(place) != 3)
-        return qf_fail(err, "expected exactly a file, an offset and a length");
+        !qf_json_to_size(json_object_get(place, "length"), &length))
+        return qf_fail(err, "expected a file, an offset and a length");
     if (length != expected)
         return qf_fail(err, "its length is %zu, but the shape needs %zu", length, expected);
     if (offset % QF_PART_ALIGNMENT)
@@ -224,10 +238,7 @@ static bool read_parts(qf_store *store, qf_tensor *t, json_t *parts, qf_error *e
     const char *name;
     json_t *place;
     json_object_foreach (parts, name, place) {
-        size_t part = index_of(name, qf_part_names, QF_PART_COUNT);
-        if (part == QF_PART_COUNT || !qf_part_bytes(t, part))
-            return qf_fail(err, "part \"%s\" is unknown for %s; a newer qquant may have written it", name,
-                           t->encoding->name);
+        qf_part part = index_of(name, qf_part_names, QF_PART_COUNT);
         if (!read_part(store, t, part, place, err)) return qf_fail_in(err, "part %s", name);
     }
     for (qf_part part = 0; part < QF_PART_COUNT; part++)
@@ -273,26 +284,68 @@ static bool check_keys(json_t *record, bool quantized, qf_error *err) {
     size_t count = quantized ? QF_COUNT(known) : FOR_FLOATS;
     for (void *at = json_object_iter(record); at; at = json_object_iter_next(record, at))
         if (index_of(json_object_iter_key(at), known, count) == count)
-            return qf_fail(err, "key \"%s\" is unknown; a newer qquant may have written it",
-                           json_object_iter_key(at));
+            return qf_fail(err, "key \"%s\" is unknown", json_object_iter_key(at));
     return true;
 }
 
-static bool read_tensor(qf_store *store, const char *name, json_t *record, qf_error *err) {
+static bool check_part_names(const qf_tensor *t, json_t *parts, qf_error *err) {
+    enum { PLACE_KEYS = 3 };
+    const char *name;
+    json_t *place;
+    json_object_foreach (parts, name, place) {
+        size_t part = index_of(name, qf_part_names, QF_PART_COUNT);
+        if (part == QF_PART_COUNT || !qf_part_bytes(t, part))
+            return qf_fail(err, "part \"%s\" is unknown for %s", name, t->encoding->name);
+        if (json_object_size(place) > PLACE_KEYS)
+            return qf_fail(err, "part %s: expected exactly a file, an offset and a length", name);
+    }
+    return true;
+}
+
+/* What a tensor is, as against where its parts lie. Later versions add to what this can say. */
+static bool read_description(qf_tensor *t, json_t *record, qf_error *err) {
     const char *encoding = json_string_value(json_object_get(record, "encoding"));
-    qf_entry *entry = qf_store_add(store, name, json_object_get(record, "shape"), err);
-    if (!entry) return false;
-    qf_tensor *t = &entry->tensor;
     t->encoding = encoding ? qf_find_encoding(encoding) : NULL;
-    if (!t->encoding)
-        return qf_fail(err, "encoding \"%s\" is unknown; a newer qquant may have written it",
-                       encoding ? encoding : "");
+    if (!t->encoding) return qf_fail(err, "encoding \"%s\" is unknown", encoding ? encoding : "");
     if (!check_keys(record, qf_is_quantized(t->encoding), err)) return false;
     if (qf_is_quantized(t->encoding) && !read_scaling(t, record, err)) return false;
     json_t *parts = json_object_get(record, "parts");
     t->has_sketch = json_object_get(parts, qf_part_names[QF_PART_SKETCH_CODES]);
-    entry->bytes = qf_tensor_bytes(t);
-    return read_parts(store, t, parts, err);
+    return check_part_names(t, parts, err);
+}
+
+static bool read_tensor(qf_store *store, const char *name, json_t *record, qf_error *err) {
+    qf_entry *entry = qf_store_add(store, name, json_object_get(record, "shape"), err);
+    if (!entry) return false;
+    qf_error unknown;
+    if (!read_description(&entry->tensor, record, &unknown))
+        return qf_fail(err, "%s; a newer qquant wrote it, so this needs a newer version", unknown.text);
+    entry->bytes = qf_tensor_bytes(&entry->tensor);
+    return read_parts(store, &entry->tensor, json_object_get(record, "parts"), err);
+}
+
+static bool has_unknown_description(const json_t *tensors) {
+    qf_store scratch = {0};
+    qf_error ignored;
+    bool found = false;
+    for (size_t i = 0; !found && i < json_array_size(tensors); i++) {
+        json_t *record = json_array_get(tensors, i);
+        qf_entry *entry = qf_store_add(&scratch, "", json_object_get(record, "shape"), &ignored);
+        if (!entry) break;
+        found = !read_description(&entry->tensor, record, &ignored);
+    }
+    qf_store_close(&scratch);
+    return found;
+}
+
+bool qf_is_from_newer_version(const char *directory) {
+    qf_error damage;
+    json_t *manifest = qf_manifest_peek(directory);
+    bool newer = manifest && check_own_checksum(manifest, &damage) &&
+                 (json_integer_value(json_object_get(manifest, "format_version")) > QF_FORMAT_VERSION ||
+                  has_unknown_description(json_object_get(manifest, "tensors")));
+    json_decref(manifest);
+    return newer;
 }
 
 bool qf_manifest_read_tensors(qf_store *store, qf_error *err) {

@@ -34,11 +34,20 @@ char *qf_manifest_seal(json_t *manifest, qf_error *err);
 /* Loads a directory's manifest, checking its format name, version and own checksum. */
 json_t *qf_manifest_load(const char *directory, qf_error *err);
 
+/* The manifest as it stands, of any version and with any checksum. NULL if the directory has none of ours. */
+json_t *qf_manifest_peek(const char *directory);
+
+/* Tells why a converted directory doesn't open: true if its manifest is intact but has a version, or
+ * describes a tensor in a way, that this program doesn't know; false if it is damaged. Reads only the
+ * manifest. */
+bool qf_is_from_newer_version(const char *directory);
+
 /* Reads one member of "files", refusing a name that leads out of the directory. */
 bool qf_manifest_read_file(const char *directory, const char *name, const json_t *record, size_t *size,
                            size_t *crc32, qf_error *err);
 
-/* Fills a store from store->manifest, checking the size of every file and the extent of every part. */
+/* Fills a store from store->manifest, checking the extent of every part, and the size of every file that is
+ * not editable. */
 bool qf_manifest_read_tensors(qf_store *store, qf_error *err);
 
 #endif

@@ -63,19 +63,6 @@ void qq_audit_release_pages(const qq_audit *audit) {
         qf_release_pages(audit->store.files[i].mapping.data, audit->store.files[i].mapping.size);
 }
 
-/* A newer version's manifest is not a damaged one: its own checksum still holds. */
-static bool is_from_newer_version(const char *directory) {
-    qf_error ignored;
-    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, QF_MAX_MANIFEST_BYTES, 0, &ignored);
-    json_int_t recorded = json_integer_value(json_object_get(manifest, "crc32"));
-    bool newer = json_integer_value(json_object_get(manifest, "format_version")) > QF_FORMAT_VERSION;
-    char *text = newer ? qf_manifest_seal(manifest, &ignored) : NULL;
-    newer = text && json_integer_value(json_object_get(manifest, "crc32")) == recorded;
-    free(text);
-    json_decref(manifest);
-    return newer;
-}
-
 static bool find_manifest(const char *directory, qf_error *err) {
     qf_path path;
     if (access(directory, F_OK)) return qf_fail(err, "%s: %s", directory, strerror(errno));
@@ -98,8 +85,8 @@ bool qq_audit_begin(qq_audit *audit, const char *directory, size_t threads) {
     if (!qf_is_converted(directory))
         return qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
                             "%s is not a converted directory, so it has no checksums", directory);
-    return qq_audit_add(audit, is_from_newer_version(directory) ? QQ_UNCHECKED : QQ_PROBLEM, QF_MANIFEST_NAME,
-                        NULL, &err);
+    return qq_audit_add(audit, qf_is_from_newer_version(directory) ? QQ_UNCHECKED : QQ_PROBLEM,
+                        QF_MANIFEST_NAME, NULL, &err);
 }
 
 bool qq_audit_end(qq_audit *audit, qf_error *err) {

@@ -76,7 +76,8 @@ static void check_overlaps(qq_audit *audit) {
 static void open_store(qq_audit *audit) {
     qf_error err;
     if (!qf_store_open(&audit->store, audit->directory, &err)) {
-        qq_audit_add(audit, QQ_PROBLEM, QF_MANIFEST_NAME, NULL, &err);
+        qq_audit_add(audit, qf_is_from_newer_version(audit->directory) ? QQ_UNCHECKED : QQ_PROBLEM,
+                     QF_MANIFEST_NAME, NULL, &err);
     } else if (audit->store.kind != QF_STORE_CONVERTED) {
         qq_audit_say(
             audit, QQ_PROBLEM, NULL, NULL,
