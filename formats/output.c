@@ -1,13 +1,13 @@
 #include "formats/output.h"
 
+#include "formats/tree.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -30,19 +30,24 @@ static bool path_leads_to(const char *path, const struct stat *file) {
     return stat(path, &status) == 0 && is_same_file(&status, file);
 }
 
+static bool lies_in(const char *path, const struct stat *directory) {
+    qf_path ancestor;
+    if (!realpath(path, ancestor.text)) return false;
+    for (char *slash; (slash = strrchr(ancestor.text, '/'));) {
+        *slash = '\0';
+        if (path_leads_to(ancestor.text, directory)) return true;
+    }
+    return false;
+}
+
 bool qf_output_spares(const char *path, const char *input, qf_error *err) {
     struct stat output;
     if (stat(path, &output)) return true;
+    if (access(input, F_OK)) return fail_to("find", input, err);
     if (path_leads_to(input, &output))
         return qf_fail(err, "the output %s is the input; choose another directory", path);
-    qf_path ancestor;
-    if (!realpath(input, ancestor.text)) return fail_to("find", input, err);
-    for (char *slash; (slash = strrchr(ancestor.text, '/'));) {
-        *slash = '\0';
-        if (path_leads_to(ancestor.text, &output))
-            return qf_fail(err, "the output %s holds the input %s; choose another directory", path, input);
-    }
-    return true;
+    return !lies_in(input, &output) ||
+           qf_fail(err, "the output %s holds the input %s; choose another directory", path, input);
 }
 
 static bool make_parents(qf_path *path, qf_error *err) {
@@ -79,39 +84,15 @@ static bool name_siblings(qf_output *output, qf_error *err) {
     return qf_path_format(&output->parent, err, "%.*s", (int)(name - target), target) &&
            qf_path_format(&output->staging, err, "%s.%s.qquant-new", parent, name) &&
            qf_path_format(&output->aside, err, "%s.%s.qquant-old", parent, name) &&
-           qf_path_format(&output->lock, err, "%s.%s.qquant-lock", parent, name);
+           qf_path_format(&output->lock_file, err, "%s.%s.qquant-lock", parent, name);
 }
 
-/* The holder removes the lock file when done, so a lock counts only on the file that has the name. */
 static bool take_lock(qf_output *output, qf_error *err) {
-    while (!output->locked) {
-        int descriptor = open(output->lock.text, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-        if (descriptor < 0) return fail_to("write beside", output->target.text, err);
-        struct stat status;
-        if (flock(descriptor, LOCK_EX | LOCK_NB) || fstat(descriptor, &status)) {
-            if (errno == EWOULDBLOCK)
-                qf_set_error(err, "another run is writing %s; wait for it to end", output->target.text);
-            else
-                fail_to("lock", output->lock.text, err);
-            close(descriptor);
-            return false;
-        }
-        output->lock_descriptor = descriptor;
-        output->locked = path_leads_to(output->lock.text, &status);
-        if (!output->locked) close(descriptor);
-    }
-    return true;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position) {
-    (void)status, (void)type, (void)position;
-    return remove(path);
+    return qf_lock_take(&output->lock, output->lock_file.text, output->target.text, err);
 }
 
 static bool remove_staging(const qf_output *output, qf_error *err) {
-    const char *path = output->staging.text;
-    if (!exists(path) || nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) == 0) return true;
-    return fail_to("remove", path, err);
+    return qf_remove_tree(output->staging.text, err);
 }
 
 static bool move(const qf_path *from, const qf_path *to, qf_error *err) {
@@ -132,8 +113,7 @@ static bool is_empty_directory(const char *path) {
     DIR *directory = opendir(path);
     if (!directory) return false;
     bool empty = true;
-    for (const struct dirent *entry; empty && (entry = readdir(directory));)
-        empty = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0;
+    for (const struct dirent *entry; empty && (entry = readdir(directory));) empty = !qf_is_real_entry(entry);
     closedir(directory);
     return empty;
 }
@@ -150,9 +130,9 @@ static bool check_target(const qf_output *output, qf_error *err) {
     if (!is_empty_directory(path) && !output->may_replace(path, err)) return false;
     if (stat(output->parent.text, &parent) == 0 && parent.st_dev != target.st_dev)
         return qf_fail(err, "%s is a mount point, which cannot be replaced; name a directory in it", path);
-    if (path_leads_to(".", &target))
-        return qf_fail(err, "%s is the current directory, which would be replaced; run from outside it",
-                       path);
+    if (path_leads_to(".", &target) || lies_in(".", &target))
+        return qf_fail(
+            err, "%s is or holds the current directory, which would be replaced; run from outside it", path);
     return true;
 }
 
@@ -165,12 +145,40 @@ static bool check_space(const qf_output *output, size_t bytes, qf_error *err) {
                    1e-6 * (double)bytes, 1e-6 * available);
 }
 
+/* Closes `path` to the group, and to others, unless they may read `model`, or enter it if it is a directory.
+ * A filesystem without modes refuses, and nothing more can be done there. */
+static void restrict_to(const char *path, const char *model) {
+    struct stat own, limit;
+    if (stat(path, &own) || stat(model, &limit)) return;
+    bool is_directory = S_ISDIR(limit.st_mode);
+    bool others = limit.st_mode & (is_directory ? S_IXOTH : S_IROTH);
+    bool group = own.st_gid == limit.st_gid ? limit.st_mode & (is_directory ? S_IXGRP : S_IRGRP) : others;
+    mode_t closed = (group ? 0 : S_IRWXG) | (others ? 0 : S_IRWXO);
+    if (own.st_mode & closed) chmod(path, own.st_mode & ALLPERMS & ~closed);
+}
+
+/* Gives `path` the group of what it replaces, where that is allowed, and no rights that that withholds. */
+static void take_on_access(const char *path, const char *replaced) {
+    struct stat own, old;
+    if (stat(path, &own) || stat(replaced, &old) || is_same_file(&own, &old)) return;
+    bool same_group = own.st_gid == old.st_gid || chown(path, (uid_t)-1, old.st_gid) == 0;
+    if (same_group && S_ISDIR(old.st_mode))
+        chmod(path, (own.st_mode & (old.st_mode | S_IRWXU) & ACCESSPERMS) | (old.st_mode & S_ISGID));
+    restrict_to(path, replaced);
+}
+
+void qf_output_restrict(const qf_output *output, const char *input) {
+    restrict_to(output->staging.text, input);
+}
+
 static bool begin(qf_output *output, const char *path, size_t bytes, qf_error *err) {
     if (!resolve_target(&output->target, path, err) || !name_siblings(output, err) ||
         !take_lock(output, err) || !tidy(output, err) || !check_target(output, err) ||
         !check_space(output, bytes, err))
         return false;
-    return mkdir(output->staging.text, 0777) == 0 || fail_to("create", output->staging.text, err);
+    if (mkdir(output->staging.text, 0777)) return fail_to("create", output->staging.text, err);
+    take_on_access(output->staging.text, output->target.text);
+    return true;
 }
 
 bool qf_output_begin(qf_output *output, const char *path, size_t bytes, qf_replace_check *may_replace,
@@ -187,12 +195,27 @@ bool qf_output_begin_file(qf_output *output, const char *path, size_t bytes, qf_
     return begin(output, path, bytes, err);
 }
 
-static bool sync_directory(const qf_path *path, qf_error *err) {
-    int descriptor = open(path->text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (descriptor < 0) return fail_to("open", path->text, err);
-    /* EINVAL: this filesystem has no way to sync a directory. */
-    bool ok = fsync(descriptor) == 0 || errno == EINVAL || fail_to("sync", path->text, err);
-    close(descriptor);
+bool qf_output_keep(const qf_output *output, const char *name, qf_error *err) {
+    qf_path old, staged;
+    return qf_path_join(&old, output->target.text, name, err) &&
+           qf_path_join(&staged, output->staging.text, name, err) && qf_remove_tree(staged.text, err) &&
+           qf_clone_tree(old.text, staged.text, err);
+}
+
+/* A file that its owner has closed stays closed when it is replaced. */
+static bool pass_on_file_access(const qf_output *output, qf_error *err) {
+    DIR *listing = opendir(output->staging.text);
+    if (!listing) return fail_to("list", output->staging.text, err);
+    bool ok = true;
+    for (const struct dirent *entry; ok && (entry = readdir(listing));) {
+        qf_path staged, old = output->target;
+        struct stat status;
+        ok = qf_path_join(&staged, output->staging.text, entry->d_name, err) &&
+             (output->is_file || qf_path_join(&old, output->target.text, entry->d_name, err));
+        if (ok && lstat(staged.text, &status) == 0 && S_ISREG(status.st_mode))
+            take_on_access(staged.text, old.text);
+    }
+    closedir(listing);
     return ok;
 }
 
@@ -210,15 +233,26 @@ static bool put_in_place(const qf_output *output, qf_error *err) {
 }
 
 bool qf_output_commit(qf_output *output, qf_error *err) {
-    return sync_directory(&output->staging, err) && check_target(output, err) && put_in_place(output, err) &&
-           sync_directory(&output->parent, err);
+    if (!qf_lock_is_ours(&output->lock))
+        return qf_fail(err, "another run took over %s while this one stood still", output->target.text);
+    return pass_on_file_access(output, err) && qf_sync_directory(output->staging.text, err) &&
+           check_target(output, err) && put_in_place(output, err) &&
+           qf_sync_directory(output->parent.text, err);
 }
 
 void qf_output_end(qf_output *output) {
-    if (!output->locked) return;
     qf_error left_for_the_next_run;
-    tidy(output, &left_for_the_next_run);
-    unlink(output->lock.text);
-    close(output->lock_descriptor);
-    output->locked = false;
+    if (qf_lock_is_ours(&output->lock)) tidy(output, &left_for_the_next_run);
+    qf_lock_release(&output->lock);
+}
+
+void qf_output_recover(const char *path) {
+    qf_output output = {0};
+    qf_path parent;
+    qf_error not_now;
+    if (qf_path_directory(&parent, path, &not_now) && qf_is_directory(parent.text) &&
+        resolve_target(&output.target, path, &not_now) && name_siblings(&output, &not_now) &&
+        (exists(output.lock_file.text) || exists(output.staging.text) || exists(output.aside.text)))
+        take_lock(&output, &not_now);
+    qf_output_end(&output);
 }

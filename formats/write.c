@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { WRITEBACK_WINDOW = 8 << 20 };
@@ -11,11 +12,17 @@ static bool fail_to_write(const qf_writer *writer, qf_error *err) {
     return qf_fail(err, "cannot write %s: %s", writer->path.text, strerror(errno));
 }
 
+/* A file that is moved or copied out of a closed directory stays closed. */
+static mode_t mode_in(const char *directory) {
+    struct stat status;
+    return S_IRUSR | S_IWUSR | (stat(directory, &status) ? 0 : status.st_mode & DEFFILEMODE);
+}
+
 bool qf_writer_open(qf_writer *writer, const char *directory, const char *name, size_t size, qf_error *err) {
     writer->is_open = false;
     writer->size = size;
     if (!qf_path_join(&writer->path, directory, name, err)) return false;
-    writer->descriptor = open(writer->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    writer->descriptor = open(writer->path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_in(directory));
     writer->is_open = writer->descriptor >= 0;
     if (!writer->is_open || ftruncate(writer->descriptor, (off_t)size)) return fail_to_write(writer, err);
     return true;

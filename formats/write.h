@@ -11,7 +11,8 @@ typedef struct {
     qf_path path;
 } qf_writer;
 
-/* Creates directory/name, which must not exist, as `size` zero bytes. Close it even if this fails. */
+/* Creates directory/name, which must not exist, as `size` zero bytes that are no more readable than the
+ * directory. Close it even if this fails. */
 bool qf_writer_open(qf_writer *writer, const char *directory, const char *name, size_t size, qf_error *err);
 
 /* Several threads may write at once. Writing in roughly rising order lets the disk keep up. */

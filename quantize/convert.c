@@ -15,6 +15,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 /* More than the manifest and the report take for one tensor. */
 enum { JSON_BYTES_PER_TENSOR = 2048 };
@@ -148,12 +150,21 @@ static void say_nothing(const char *format, ...) {
     (void)format;
 }
 
+static qq_note_fn *note_of(const qq_conversion *conversion) {
+    return conversion->note ? conversion->note : say_nothing;
+}
+
+/* The stash holds weights, so it is for its owner alone. It goes again if nothing was saved. */
 static bool calibrate(convert_job *job, const qq_conversion *conversion, qf_error *err) {
     if (!qq_plan_calibrates(&job->plan)) return true;
     qq_workspace space = {&job->plan, &conversion->recipe->calibration, &job->stash, conversion->progress,
-                          .note = conversion->note ? conversion->note : say_nothing};
-    return qq_stash_open(&job->stash, &job->output, conversion->memo, err) &&
-           qq_calibrate(space, conversion->source, conversion->threads, err);
+                          .note = note_of(conversion)};
+    if (!qq_stash_open(&job->stash, &job->output, conversion->memo, err)) return false;
+    const char *stash = job->stash.directory.text;
+    mkdir(stash, 0700);
+    bool ok = qq_calibrate(space, conversion->source, conversion->threads, err);
+    rmdir(stash);
+    return ok;
 }
 
 static json_t *report_dry_run(qq_plan *plan, qf_error *err) {
@@ -165,18 +176,27 @@ static json_t *report_dry_run(qq_plan *plan, qf_error *err) {
     return qq_report_make(plan, NULL, err);
 }
 
+static bool begin_output(convert_job *job, const qq_conversion *conversion, qf_error *err) {
+    const qq_source *source = job->plan.source;
+    qf_replace_check *may_replace = conversion->force ? qq_replace_conversion : qq_replace_nothing;
+    if (!qq_source_is_spared(source, conversion->output, err) ||
+        !qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err))
+        return false;
+    qq_restrict_to_source(&job->output, source);
+    return qq_can_keep_users_files(job->output.target.text, &source->companions, err);
+}
+
 static bool write_directory(convert_job *job, qq_source *source, const qq_conversion *conversion,
                             qf_error *err) {
-    qf_replace_check *may_replace = conversion->force ? qq_replace_conversion : qq_replace_nothing;
     job->outcomes = qf_alloc(job->plan.item_count, sizeof *job->outcomes, err);
-    return job->outcomes && qq_source_is_spared(source, conversion->output, err) &&
-           qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err) &&
+    return job->outcomes && begin_output(job, conversion, err) &&
            (!source->bound || qf_bitnet_read_scales(&source->model, err)) &&
            calibrate(job, conversion, err) &&
            qq_write_weights(&job->plan, job->output.staging.text, conversion->threads, conversion->progress,
                             job->outcomes, err) &&
            start_manifest(job, err) && write_companions(job, err) && write_tokenizer_tables(job, err) &&
            write_report(job, err) && write_recipe(job, err) && write_manifest(job, err) &&
+           qq_keep_users_files(&job->output, &source->companions, job->manifest, note_of(conversion), err) &&
            qf_output_commit(&job->output, err);
 }
 

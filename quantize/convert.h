@@ -13,7 +13,7 @@ typedef struct {
     bool dry_run;   /* write nothing: the report has sizes but no errors */
     size_t threads; /* 0 for the default */
     qq_progress progress;
-    qq_note_fn *note; /* for the phases of calibration; may be NULL */
+    qq_note_fn *note; /* for the phases of calibration, and edits that are kept; may be NULL */
     qq_memo *memo;    /* to share calibration's work with the next conversion; may be NULL */
 } qq_conversion;
 

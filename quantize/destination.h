@@ -1,20 +1,35 @@
-/* Which existing directories a conversion may replace. The qq_replace functions are each a qf_replace_check.
- */
+/* What a conversion may replace, and what in an earlier one is the user's and stays. */
 #ifndef QUANTIZE_DESTINATION_H
 #define QUANTIZE_DESTINATION_H
 
-#include "formats/json.h"
+#include "formats/output.h"
+#include "quantize/calibrate/workspace.h"
 
 #define QQ_EVAL_NAME "eval.json"
 #define QQ_EVAL_DRAFT_NAME ".eval.json.qquant-new" /* a killed run may leave it */
 
-/* Fails unless each entry is a file, and is a key of `listed`, the manifest or an evaluation. */
-bool qq_holds_only_ours(const char *directory, const json_t *listed, qf_error *err);
-
-/* Accepts an earlier conversion, even a damaged one, unless it holds anything that qquant didn't write. */
+/* A qf_replace_check that accepts an earlier conversion, even a damaged one. */
 bool qq_replace_conversion(const char *directory, qf_error *err);
 
-/* Accepts nothing, and says whether --force would help. */
+/* One that accepts nothing, and says whether --force would help. */
 bool qq_replace_nothing(const char *directory, qf_error *err);
+
+/* Whether a file is an evaluation that qquant saved, or the start of one. Other tools use its name too. */
+bool qq_is_our_evaluation(const char *path);
+
+/* Whether a file that the manifest lists is editable, is there, and is no longer as converted. */
+bool qq_is_edited(const char *directory, const json_t *manifest, const char *name);
+
+/* Fails if a file that the user edited or added would have to give way to one of these, or was edited from
+ * another text than the one that they now have. Passes where there is no conversion. */
+bool qq_can_keep_users_files(const char *directory, const qq_companions *companions, qf_error *err);
+
+/* Stages what the user edited or added, and an evaluation that is true of the new `manifest`, which is
+ * sealed. Call it last before committing. `note` gets each edit that is kept. */
+bool qq_keep_users_files(const qf_output *output, const qq_companions *companions, const json_t *manifest,
+                         qq_note_fn *note, qf_error *err);
+
+/* Makes an output no more readable than the directory and the files that it is made from. */
+void qq_restrict_to_source(const qf_output *output, const qq_source *source);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct {
     const qq_recipe *recipe; /* what the variants share */
     qq_variants variants;
     qq_shard shard;
-    bool force;   /* convert even what is current */
+    bool force;   /* replace any conversion, current or not */
     bool dry_run; /* leave the jobs pending, and write nothing */
     size_t threads;
     qq_evaluation evaluation; /* its text, if any, and its settings; the batch fills in the rest */
@@ -40,7 +40,8 @@ typedef struct {
     qq_memo memo; /* what a model's calibrated jobs share */
 } qq_batch;
 
-/* Finds the jobs, and which of them are current or bound to fail. Writes nothing. Fails if there is no
+/* Finds the jobs, and which of them are current or bound to fail. Writes nothing, but clears up after a
+ * killed run. Fails if there is no
  * model, or nowhere to write, or too little space. Borrows the request. Release the batch either way. */
 bool qq_batch_check(qq_batch *batch, const qq_batch_request *request, qf_error *err);
 

@@ -1,8 +1,13 @@
 /* Everything that can be known before the first byte is written. */
+#include "formats/manifest.h"
 #include "formats/text.h"
+#include "formats/tree.h"
 #include "quantize/batch/current.h"
 #include "quantize/batch/evaluate.h"
+#include "quantize/batch/origin.h"
 #include "quantize/destination.h"
+#include "quantize/report.h"
+#include "quantize/verify/verify.h"
 #include "runner/scoring.h"
 
 #include <dirent.h>
@@ -27,37 +32,75 @@ static size_t planned_bytes(const json_t *planned) {
     return bytes;
 }
 
-/* Measures what is at the output now, and fails if that may not be replaced. */
-static bool check_destination(const char *output, size_t *bytes, qf_error *err) {
+/* Measures what is at the output now, and whether there is anything. */
+static bool measure_destination(const char *output, size_t *bytes, bool *is_taken, qf_error *err) {
     DIR *listing = opendir(output);
     if (!listing) return errno == ENOENT || qf_fail(err, "cannot write to %s: %s", output, strerror(errno));
-    bool empty = true;
+    json_t *manifest = qf_manifest_peek(output);
     for (const struct dirent *entry; (entry = readdir(listing));) {
         struct stat status;
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-        empty = false;
-        if (fstatat(dirfd(listing), entry->d_name, &status, 0) == 0) *bytes += (size_t)status.st_size;
+        *is_taken |= qf_is_real_entry(entry);
+        if (qf_json_get(qf_json_get(manifest, "files"), entry->d_name) &&
+            fstatat(dirfd(listing), entry->d_name, &status, 0) == 0)
+            *bytes += (size_t)status.st_size;
     }
+    json_decref(manifest);
     closedir(listing);
-    return empty || qq_replace_conversion(output, err);
+    return true;
+}
+
+/* Marks the job as current, or as free to replace the conversion that is there; or fails. */
+static bool weigh_output(qq_step *step, const qq_source *source, const json_t *planned) {
+    const char *output = step->output.text;
+    qq_job *job = step->job;
+    if (!step->batch->request->force) {
+        qf_error why;
+        qq_standing standing = qq_judge_output(step, source, planned, &why);
+        if (standing == QQ_OUTPUT_OTHER)
+            return qf_fail(&step->err,
+                           "%s holds other work; add --force to replace it, or choose another output: %s",
+                           output, why.text);
+        if (standing == QQ_OUTPUT_CURRENT) {
+            qq_job_set_status(job, QQ_JOB_CURRENT, NULL);
+            if (!step->batch->request->dry_run) qq_note_origin(step);
+            return qq_verify_edits(output, &step->err);
+        }
+        qq_job_set_status(job, QQ_JOB_PENDING, why.text);
+    }
+    job->replaces = true;
+    return qq_can_keep_users_files(output, &source->companions, &step->err);
+}
+
+static bool check_destination(qq_step *step, const json_t *planned) {
+    const char *output = step->output.text;
+    bool is_taken = false;
+    if (!step->batch->request->dry_run) qf_output_recover(output);
+    if (!measure_destination(output, &step->job->old_bytes, &is_taken, &step->err)) return false;
+    if (!is_taken) return true;
+    if (!qq_replace_conversion(output, &step->err)) return false;
+    qq_source *source = qq_source_open(step->conversion.source, step->recipe.tokenizer, &step->err);
+    bool ok = source && weigh_output(step, source, planned);
+    qq_source_close(source);
+    return ok;
+}
+
+static bool take_figures(qq_step *step, json_t *planned) {
+    qq_job *job = step->job;
+    json_t *report =
+        job->status == QQ_JOB_CURRENT ? qq_report_load(step->output.text, &step->err) : json_incref(planned);
+    bool ok = report && qq_figures_add(&job->figures, report, &step->err);
+    json_decref(report);
+    return ok;
 }
 
 static bool check_job(qq_step *step) {
     qq_job *job = step->job;
     if (job->model->problem) return qf_fail(&step->err, "%s", job->model->problem);
     step->conversion.dry_run = true;
-    json_t *planned = qq_convert(&step->conversion, &step->err), *saved = NULL;
+    json_t *planned = qq_convert(&step->conversion, &step->err);
     if (!planned) return false;
-
-    qf_error why_not;
-    if (!step->batch->request->force && qf_is_directory(step->output.text)) {
-        saved = qq_load_if_current(&step->conversion, planned, &why_not);
-        qq_job_set_status(job, saved ? QQ_JOB_CURRENT : QQ_JOB_PENDING, saved ? NULL : why_not.text);
-    }
     job->new_bytes = planned_bytes(planned);
-    bool ok = (saved || check_destination(step->output.text, &job->old_bytes, &step->err)) &&
-              qq_figures_add(&job->figures, saved ? saved : planned, &step->err);
-    json_decref(saved);
+    bool ok = check_destination(step, planned) && take_figures(step, planned);
     json_decref(planned);
     return ok;
 }
@@ -118,7 +161,7 @@ static bool find_jobs(qq_batch *batch, qf_error *err) {
         return qf_fail(err, "%s exists and is not a directory", request->output_root);
     if (!qq_discover(&batch->found, request->root, request->output_root, err)) return false;
     if (!batch->found.count)
-        return qf_fail(err, "no models under %s: it has no .safetensors file outside hidden folders",
+        return qf_fail(err, "no models under %s: it has no .safetensors or .gguf file outside hidden folders",
                        request->root);
     batch->jobs = qq_shard_jobs(&batch->found, &request->variants, request->shard, &batch->job_count, err);
     return batch->jobs != NULL;

@@ -1,6 +1,7 @@
 #include "quantize/batch/current.h"
 
-#include "quantize/report.h"
+#include "formats/manifest.h"
+#include "quantize/batch/origin.h"
 #include "quantize/verify/verify.h"
 
 #include <stdlib.h>
@@ -17,31 +18,30 @@ static bool same_member(const json_t *a, const json_t *b, const char *key) {
     return same;
 }
 
-/* The one place that compares what was asked with what was done. An option that changes a conversion's
- * bytes must show in the "recipe" of a dry run's report, as it does in the saved one. */
-static bool has_same_recipe(const json_t *saved, const json_t *planned, qf_error *why_not) {
-    return same_member(saved, planned, "recipe") || qf_fail(why_not, "the recipe has changed");
+/* The one place that compares what was asked with what was done. An option that changes a conversion's bytes
+ * must show in the "recipe" of a dry run's report, or be compared here with the manifest's "source". */
+static bool has_same_recipe(const qq_step *step, const json_t *planned, qf_error *why) {
+    json_t *manifest = qf_manifest_peek(step->output.text);
+    bool had_tokenizer = qf_json_get(qf_json_get(manifest, "source"), "other_tokenizer");
+    bool same = same_member(manifest, planned, "recipe") && had_tokenizer == (step->recipe.tokenizer != NULL);
+    json_decref(manifest);
+    return same || qf_fail(why, "it was made with another recipe");
 }
 
-/* A dry run only guesses the sizes that a target leads to. */
-static bool has_same_files(const json_t *saved, const json_t *planned, qf_error *why_not) {
-    return qf_json_get(qf_json_get(planned, "recipe"), "target") || same_member(saved, planned, "files") ||
-           qf_fail(why_not, "the source's files have changed");
-}
-
-static bool has_same_source(const qq_conversion *conversion, qf_error *why_not) {
-    qq_source *source = qq_source_open(conversion->source, conversion->recipe->tokenizer, why_not);
-    bool same = source && qq_is_same_source(source, conversion->output, conversion->threads, why_not);
-    qq_source_close(source);
-    return same;
-}
-
-json_t *qq_load_if_current(const qq_conversion *conversion, const json_t *planned, qf_error *why_not) {
-    json_t *saved = qq_report_load(conversion->output, why_not);
-    if (saved && has_same_recipe(saved, planned, why_not) && has_same_files(saved, planned, why_not) &&
-        qq_verify_files(conversion->output, conversion->threads, why_not) &&
-        has_same_source(conversion, why_not))
-        return saved;
-    json_decref(saved);
-    return NULL;
+qq_standing qq_judge_output(const qq_step *step, const qq_source *source, const json_t *planned,
+                            qf_error *why) {
+    const char *output = step->output.text;
+    size_t threads = step->conversion.threads;
+    if (qf_is_from_newer_version(output)) {
+        qf_set_error(why, "a newer qquant wrote it");
+        return QQ_OUTPUT_OTHER;
+    }
+    if (!has_same_recipe(step, planned, why)) return QQ_OUTPUT_OTHER;
+    json_t *manifest = qf_manifest_load(output, why);
+    if (!manifest) return QQ_OUTPUT_OUTDATED; /* nothing can run it */
+    json_decref(manifest);
+    if (qq_is_same_source(source, output, threads, why))
+        return qq_verify_files(output, threads, why) ? QQ_OUTPUT_CURRENT : QQ_OUTPUT_OUTDATED;
+    /* Contents can't tell a model that has changed from another one of its name. */
+    return qq_has_same_origin(step) ? QQ_OUTPUT_OUTDATED : QQ_OUTPUT_OTHER;
 }

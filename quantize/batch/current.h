@@ -1,12 +1,18 @@
-/* Whether a job's output is already what the job would write. */
+/* What a batch makes of the conversion that it finds at a job's output. */
 #ifndef QUANTIZE_BATCH_CURRENT_H
 #define QUANTIZE_BATCH_CURRENT_H
 
-#include "quantize/convert.h"
+#include "quantize/batch/step.h"
 
-/* Returns the saved report if the conversion's output has the same recipe and source and all its files
- * are intact, and otherwise NULL with the difference in `why_not`. `planned` is the report of the
- * conversion's dry run. Reads both directories in full. */
-json_t *qq_load_if_current(const qq_conversion *conversion, const json_t *planned, qf_error *why_not);
+typedef enum {
+    QQ_OUTPUT_CURRENT,  /* it is what the job would write, but for the user's edits */
+    QQ_OUTPUT_OUTDATED, /* of the same model and recipe, but damaged or stale */
+    QQ_OUTPUT_OTHER,    /* other work, which only --force replaces */
+} qq_standing;
+
+/* `planned` is the report of the conversion's dry run. Unless the output is current, `why` says what differs.
+ * Reads both directories in full. */
+qq_standing qq_judge_output(const qq_step *step, const qq_source *source, const json_t *planned,
+                            qf_error *why);
 
 #endif

@@ -1,6 +1,7 @@
 #include "quantize/batch/discover.h"
 
-#include "formats/json.h"
+#include "formats/manifest.h"
+#include "quantize/batch/gguf_files.h"
 #include "quantize/batch/naming.h"
 
 #include <dirent.h>
@@ -105,6 +106,25 @@ static bool add_each_file(walker *walk, const folder *here, qf_error *err) {
     return true;
 }
 
+/* The first part that is there stands for a split file. */
+static bool add_gguf(walker *walk, const folder *here, int index, qf_error *err) {
+    const char *name = here->entries[index]->d_name;
+    size_t bytes = 0;
+    for (int i = 0; i < here->count; i++) {
+        if (i != index && !qq_is_of_same_split(name, here->entries[i]->d_name)) continue;
+        if (i < index) return true;
+        bytes += file_size(here, here->entries[i]->d_name);
+    }
+    qf_path path, whole, relative;
+    if (!qf_path_join(&path, here->path.text, name, err) || !qq_name_whole_gguf(&whole, name, err) ||
+        !name_child(&relative, here->relative, whole.text, err))
+        return false;
+    if (qf_is_directory(path.text)) return true;
+    qf_error problem;
+    bool is_model = qq_may_be_gguf_model(path.text, &problem);
+    return add_model(walk, relative.text, path.text, bytes, is_model ? NULL : problem.text, err);
+}
+
 static bool has_safetensors(const folder *here) {
     return count_matches(here, "*.safetensors") || count_matches(here, "model.safetensors.index.json");
 }
@@ -117,6 +137,14 @@ static bool has_pickles(const folder *here) {
 static bool has_loose_files(const folder *here) {
     return count_matches(here, "*.safetensors") > 1 && !count_matches(here, "*-of-*.safetensors") &&
            !count_matches(here, "model.safetensors") && !count_matches(here, "model.safetensors.index.json");
+}
+
+/* What was saved inside one is made from it, such as an export. */
+static bool is_conversion(const folder *here) {
+    json_t *manifest = qf_manifest_peek(here->path.text);
+    bool is_ours = manifest && qf_is_converted(here->path.text);
+    json_decref(manifest);
+    return is_ours;
 }
 
 static bool visit(walker *walk, const char *relative, bool in_model, qf_error *err);
@@ -144,9 +172,13 @@ static bool visit_child(walker *walk, const folder *here, const char *name, bool
 
 /* Pickles inside a model are its other forms or a trainer's state, not a model that is missed. */
 static bool visit_entries(walker *walk, const folder *here, bool in_model, qf_error *err) {
-    if (has_loose_files(here)) {
+    if (is_conversion(here)) return true;
+    for (int i = 0; i < here->count; i++)
+        if (matches("*.gguf", here->entries[i]->d_name) && !add_gguf(walk, here, i, err)) return false;
+    bool has_adapter = count_matches(here, "adapter_config.json");
+    if (has_loose_files(here) && !has_adapter) {
         if (!add_each_file(walk, here, err)) return false;
-    } else if (has_safetensors(here) || (!in_model && has_pickles(here))) {
+    } else if (has_adapter || has_safetensors(here) || (!in_model && has_pickles(here))) {
         if (!add_whole_folder(walk, here, err)) return false;
         in_model = has_safetensors(here) || count_matches(here, "config.json");
     }

@@ -9,7 +9,7 @@ typedef struct {
     char *name;    /* a relative path, under which its outputs go */
     char *path;    /* what to convert */
     char *problem; /* why it can't be, if that is known without opening it; else NULL */
-    size_t bytes;  /* of its safetensors files */
+    size_t bytes;  /* of its safetensors or GGUF files */
 } qq_found;
 
 typedef struct {

@@ -50,6 +50,7 @@ typedef struct {
     const qq_found *model;
     const qq_variant *variant;
     qq_job_status status;
+    bool replaces; /* the check found a conversion at its output that may go */
     qq_figures figures;
     char *reason;                /* why it failed, is over a limit, or has an output that needs work */
     size_t new_bytes, old_bytes; /* on disk, of the output to come and the one that it replaces */

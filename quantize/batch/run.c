@@ -1,8 +1,7 @@
 /* The work, a model at a time. */
-#include "formats/output.h"
 #include "quantize/batch/evaluate.h"
+#include "quantize/batch/origin.h"
 #include "quantize/batch/step.h"
-#include "quantize/destination.h"
 
 static bool convert(qq_step *step) {
     qq_job *job = step->job;
@@ -10,26 +9,16 @@ static bool convert(qq_step *step) {
     json_t *report = qq_convert(&step->conversion, &step->err);
     bool ok = report && qq_figures_add(&job->figures, report, &step->err);
     json_decref(report);
-    if (ok) qq_job_set_status(job, QQ_JOB_CONVERTED, NULL);
-    return ok;
-}
-
-/* A run that was killed just after its output went in place leaves the old one and the lock beside it.
- * Starting on an output and giving up clears those away, unless another run is at work there. */
-static void clear_litter(const qq_batch *batch, const qq_job *job) {
-    qf_path path;
-    qf_output output = {0};
-    qf_error harmless;
-    if (qq_job_output(&path, job, batch->request->output_root, &harmless))
-        qf_output_begin(&output, path.text, 0, qq_replace_nothing, &harmless);
-    qf_output_end(&output);
+    if (!ok) return false;
+    qq_job_set_status(job, QQ_JOB_CONVERTED, NULL);
+    qq_note_origin(step);
+    return true;
 }
 
 static void make_current(qq_batch *batch, qq_job *job) {
+    if (job->status != QQ_JOB_PENDING) return;
     qq_step step;
-    if (job->status == QQ_JOB_CURRENT) clear_litter(batch, job);
-    if (job->status == QQ_JOB_PENDING)
-        qq_step_end(&step, qq_step_begin(&step, batch, job, "converting") && convert(&step));
+    qq_step_end(&step, qq_step_begin(&step, batch, job, "converting") && convert(&step));
 }
 
 static void apply_limits(const qq_batch_request *request, qq_job *job) {

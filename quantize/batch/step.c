@@ -20,7 +20,7 @@ bool qq_step_begin(qq_step *step, qq_batch *batch, qq_job *job, const char *acti
     step->conversion = (qq_conversion){.source = job->model->path,
                                        .output = step->output.text,
                                        .recipe = &step->recipe,
-                                       .force = true,
+                                       .force = request->force || job->replaces,
                                        .threads = request->threads,
                                        .progress = {pass_on_progress, step},
                                        .note = request->note,

@@ -96,7 +96,7 @@ static int run_batch(qq_batch_request request, bool as_json) {
     display screen = {.batch = &batch};
     request.observer = (qq_batch_observer){show_progress, show_finished, &screen};
     qf_error err;
-    /* The check writes nothing, so a signal may end it at once. */
+    /* The check starts no output, so a signal may end it at once. */
     bool checked = qq_batch_check(&batch, &request, &err);
     cli_catch_interrupts();
     if (checked) qq_batch_run(&batch);
@@ -171,7 +171,8 @@ static int run(const cli_command *command, int argc, char **argv) {
     const cli_option run_options[] = {
         {"dry-run", 0, CLI_FLAG, &request.dry_run,
          .help = "check everything, list the work and write nothing"},
-        {"force", 0, CLI_FLAG, &request.force, .help = "convert even what is current"},
+        {"force", 0, CLI_FLAG, &request.force,
+         .help = "convert even what is current, and replace conversions of other models or recipes"},
         {"json", 0, CLI_FLAG, &as_json, .help = "print the table as JSON"},
         {0},
     };

@@ -42,7 +42,7 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"output", 'o', CLI_TEXT, &request.output, "OUT",
          .help = "the directory to write, or for gguf the file"},
         {"to", 0, CLI_CHOICE, &format, format_names, .help = "the format to write"},
-        {"force", 0, CLI_FLAG, &request.force, .help = "replace an earlier export"},
+        {"force", 0, CLI_FLAG, &request.force, .help = "replace an earlier export that has not been changed"},
         {"json", 0, CLI_FLAG, &as_json, .help = "print the result as JSON"},
         {0},
     };

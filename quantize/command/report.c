@@ -4,6 +4,7 @@
 #include "quantize/page/page.h"
 #include "quantize/page/wording.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { LINE_WIDTH = 100 };
@@ -88,7 +89,7 @@ static int print_json(const qq_sheets *sheets) {
 }
 
 typedef struct {
-    bool as_json, as_markdown, all_tensors;
+    bool as_json, as_markdown, all_tensors, force;
     const char *page;
 } report_form;
 
@@ -96,16 +97,25 @@ static bool page_is_printed(const report_form *form) {
     return form->page && strcmp(form->page, "-") == 0;
 }
 
+static int print_page(const qq_sheets *sheets) {
+    qf_error err;
+    size_t size;
+    char *page = qq_make_html(sheets, &size, &err);
+    if (!page) return cli_fail(&err);
+    fwrite(page, 1, size, stdout);
+    free(page);
+    return CLI_DONE;
+}
+
 static int show(const qq_sheets *sheets, const report_form *form) {
     if (form->page && !page_is_printed(form)) {
         qf_error err;
-        if (!qq_save_html(form->page, sheets, &err)) return cli_fail(&err);
+        if (!qq_save_html(form->page, sheets, form->force, &err)) return cli_fail(&err);
         cli_note("wrote %s", form->page);
     }
     if (form->as_json) return print_json(sheets);
-    if (page_is_printed(form))
-        qq_write_html(stdout, sheets);
-    else if (form->as_markdown)
+    if (page_is_printed(form)) return print_page(sheets);
+    if (form->as_markdown)
         qq_write_markdown(stdout, sheets);
     else if (sheets->count > 1)
         print_comparison(sheets);
@@ -135,6 +145,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"markdown", 0, CLI_FLAG, &form.as_markdown, .help = "print Markdown for a model card"},
         {"html", 0, CLI_TEXT, &form.page, "FILE",
          .help = "write a self-contained page; - for standard output"},
+        {"force", 0, CLI_FLAG, &form.force,
+         .help = "replace a page that qquant didn't write, or that was changed"},
         {0},
     };
     cli_list models = cli_parse(command, CLI_TABLES(options), argc, argv).operands;

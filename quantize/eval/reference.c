@@ -139,14 +139,13 @@ static const json_t *tensor_crc(qq_reference *reference, const char *name) {
     return json_object_get(reference->tensor_crcs, name);
 }
 
-/* The manifest lists the copy of config.json, which has the source's bytes. */
 static bool has_source_config(const qq_reference *reference, const json_t *manifest) {
     const json_t *copy = json_object_get(json_object_get(manifest, "files"), "config.json");
-    qf_mapping file = {0};
+    qq_companion file;
     qf_error unreadable;
-    bool same = qf_store_map_companion(qr_model_store(reference->model), "config.json", &file, &unreadable) &&
-                qf_crc32(file.data, file.size) == json_integer_value(json_object_get(copy, "crc32"));
-    qf_unmap_file(&file);
+    bool same = qq_companion_open(&file, qr_model_store(reference->model), "config.json", &unreadable) &&
+                qq_companion_is_recorded(&file, copy);
+    qq_companion_close(&file);
     return same;
 }
 

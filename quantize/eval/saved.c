@@ -7,15 +7,11 @@
 #include "quantize/destination.h"
 #include "runner/scoring.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
 #include <unistd.h>
 
-enum { MAX_EVAL_BYTES = 4 << 20 };
+enum { MAX_EVAL_BYTES = 4 << 20, MOST_TRIES = 500, PAUSE_MICROSECONDS = 20000 };
 
 static qq_eval_state compare_with_manifest(const char *directory, const json_t *result, qf_error *err) {
     json_t *manifest = qf_manifest_load(directory, err);
@@ -28,40 +24,41 @@ static qq_eval_state compare_with_manifest(const char *directory, const json_t *
     return QQ_EVAL_STALE;
 }
 
-/* The draft has a fixed name, so that a rerun clears away what a killed run left. */
-static bool replace_file(const char *directory, const char *text, size_t size, qf_error *err) {
-    qf_path draft, target;
-    if (!qf_path_join(&draft, directory, QQ_EVAL_DRAFT_NAME, err) ||
-        !qf_path_join(&target, directory, QQ_EVAL_NAME, err))
-        return false;
-    unlink(draft.text);
-    bool ok = qf_write_file(directory, QQ_EVAL_DRAFT_NAME, text, size, err) &&
-              (rename(draft.text, target.text) == 0 ||
-               qf_fail(err, "cannot replace %s: %s", target.text, strerror(errno)));
-    if (!ok) unlink(draft.text);
-    return ok;
+static bool may_replace(const char *path, qf_error *err) {
+    return qq_is_our_evaluation(path) ||
+           qf_fail(err, "%s is not an evaluation that qquant saved, so it is not replaced; move it away",
+                   path);
 }
 
-static bool write_result(const char *directory, const json_t *result, qf_error *err) {
+/* Saving takes moments, so runs that end together wait their turn. */
+static bool begin_output(qf_output *output, const char *path, qf_error *err) {
+    for (size_t tries = 1; !qf_output_begin_file(output, path, 0, may_replace, err); tries++) {
+        if (!output->lock.is_busy || tries == MOST_TRIES) return false;
+        usleep(PAUSE_MICROSECONDS);
+    }
+    return true;
+}
+
+static bool write_result(const qf_output *output, const json_t *result, qf_error *err) {
     char *text = json_dumps(result, JSON_INDENT(1) | JSON_REAL_PRECISION(15));
     if (!text) return qf_fail(err, "out of memory");
     size_t length = strlen(text);
     text[length] = '\n';
-    bool ok = replace_file(directory, text, length + 1, err);
+    bool ok = qf_write_file(output->staging.text, QF_STAGED_FILE, text, length + 1, err);
     free(text);
     return ok;
 }
 
-/* Runs take turns by locking the manifest, which NFS allows only if it is open for writing. */
 bool qq_eval_save(const char *directory, const json_t *result, qf_error *err) {
-    qf_path manifest;
-    if (!qf_path_join(&manifest, directory, QF_MANIFEST_NAME, err)) return false;
-    int lock = open(manifest.text, O_RDWR | O_CLOEXEC);
-    bool ok = (lock >= 0 && flock(lock, LOCK_EX) == 0) ||
-              qf_fail(err, "cannot lock %s to save " QQ_EVAL_NAME ": %s", manifest.text, strerror(errno));
-    ok = ok && compare_with_manifest(directory, result, err) == QQ_EVAL_CURRENT &&
-         write_result(directory, result, err);
-    if (lock >= 0) close(lock);
+    qf_path path, manifest;
+    qf_output output = {0};
+    bool ok = qf_path_join(&path, directory, QQ_EVAL_NAME, err) &&
+              qf_path_join(&manifest, directory, QF_MANIFEST_NAME, err) &&
+              compare_with_manifest(directory, result, err) == QQ_EVAL_CURRENT &&
+              begin_output(&output, path.text, err);
+    if (ok) qf_output_restrict(&output, manifest.text);
+    ok = ok && write_result(&output, result, err) && qf_output_commit(&output, err);
+    qf_output_end(&output);
     return ok;
 }
 

@@ -1,24 +1,28 @@
 #include "quantize/export/directory.h"
 
-#include "formats/manifest.h"
+#include "formats/tree.h"
 #include "formats/write.h"
-#include "quantize/destination.h"
 #include "quantize/json_build.h"
+#include "quantize/stamp.h"
 
+#include <dirent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CONFIG_NAME "config.json"
 
-/* A key of the config that marks a directory as ours, and lists the files that were carried over. */
+/* Keys of the config: the files that were carried over, and a stamp that covers the whole directory. */
 #define CARRIED_KEY "qquant_carried_files"
+#define STAMP_KEY "qquant_checksum"
 
 json_t *qq_export_load_config(const qq_export_job *job, size_t flags, qf_error *err) {
-    qf_mapping file;
-    if (!qf_store_map_companion(&job->source->store, CONFIG_NAME, &file, err)) return NULL;
-    json_t *config = qf_json_parse(file.data, file.size, flags, err);
+    qq_companion file;
+    json_t *config = qq_companion_open(&file, &job->source->store, CONFIG_NAME, err)
+                         ? qf_json_parse(file.mapping.data, file.mapping.size, flags, err)
+                         : NULL;
     if (!config) qf_add_context(err, CONFIG_NAME);
-    qf_unmap_file(&file);
+    qq_companion_close(&file);
     return config;
 }
 
@@ -39,28 +43,59 @@ bool qq_export_companions(const qq_export_job *job, json_t *config, qf_error *er
         ok = qf_write_file(job->directory, file->name, file->mapping.data, file->mapping.size, err);
         carried = qq_json_append(carried, json_string(file->name));
     }
-    config = qq_json_set(config, CARRIED_KEY, carried);
+    config = qq_json_set(qq_json_set(config, CARRIED_KEY, carried), STAMP_KEY, json_string(QQ_BLANK_STAMP));
     ok = ok && qq_export_json(job->directory, CONFIG_NAME, config, err);
     json_decref(config);
     return ok;
 }
 
-bool qq_holds_only_an_export(const char *directory, json_t *names, qf_error *err) {
-    json_t *config = qf_json_load(directory, CONFIG_NAME, QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, err);
-    const json_t *carried = qf_json_get(config, CARRIED_KEY);
-    names = qq_json_set(names, CONFIG_NAME, json_true());
-    for (size_t i = 0; i < json_array_size(carried); i++) {
-        const char *name = json_string_value(json_array_get(carried, i));
-        if (name) names = qq_json_set(names, name, json_true());
-    }
-    bool ok = false;
-    if (!carried || (qf_has_file(directory, QF_MANIFEST_NAME) && !json_object_get(names, QF_MANIFEST_NAME)))
-        qf_set_error(err, "%s holds other files, not an earlier export, and is never replaced", directory);
-    else if (!names)
-        qf_set_error(err, "out of memory");
-    else
-        ok = qq_holds_only_ours(directory, names, err);
-    json_decref(names);
-    json_decref(config);
+static bool sum_file(uint32_t *sum, const char *directory, const char *name, qf_error *err) {
+    qf_mapping file;
+    if (!qf_map_in(&file, directory, name, err)) return false;
+    *sum += qf_crc32_of_mapping(qf_crc32(name, strlen(name)), &file);
+    qf_unmap_file(&file);
+    return true;
+}
+
+/* Adds up the checksums of the names and contents of all but the config, which are in no order. */
+static bool sum_files(uint32_t *sum, const char *directory, qf_error *err) {
+    DIR *listing = opendir(directory);
+    if (!listing) return qf_fail(err, "cannot list %s: %s", directory, strerror(errno));
+    bool ok = true;
+    *sum = 0;
+    for (const struct dirent *entry; ok && (entry = readdir(listing));)
+        if (qf_is_real_entry(entry) && strcmp(entry->d_name, CONFIG_NAME) != 0)
+            ok = sum_file(sum, directory, entry->d_name, err);
+    closedir(listing);
     return ok;
+}
+
+bool qq_stamp_export(const char *directory, qf_error *err) {
+    qf_path config;
+    uint32_t sum;
+    return qf_path_join(&config, directory, CONFIG_NAME, err) && sum_files(&sum, directory, err) &&
+           qq_stamp_file(config.text, sum, err);
+}
+
+static bool has_stamp_key(const char *directory) {
+    qf_error unreadable;
+    json_t *config = qf_json_load(directory, CONFIG_NAME, QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, &unreadable);
+    bool has_key = qf_json_get(config, STAMP_KEY);
+    json_decref(config);
+    return has_key;
+}
+
+bool qq_is_unchanged_export(const char *directory, qf_error *err) {
+    if (!has_stamp_key(directory))
+        return qf_fail(err,
+                       "%s holds other files, not an earlier export with a checksum, and is never replaced",
+                       directory);
+    qf_path config;
+    uint32_t sum;
+    return (qf_path_join(&config, directory, CONFIG_NAME, err) && sum_files(&sum, directory, err) &&
+            qq_is_stamped(config.text, sum)) ||
+           qf_fail(err,
+                   "%s is not as qquant exported it: files were changed or added, so it is never replaced; "
+                   "choose a new directory",
+                   directory);
 }

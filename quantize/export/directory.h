@@ -12,7 +12,10 @@ bool qq_export_json(const char *directory, const char *name, const json_t *json,
 /* Copies the model's companions, with `config`, which is consumed, in place of its config.json. */
 bool qq_export_companions(const qq_export_job *job, json_t *config, qf_error *err);
 
-/* Fails unless a directory's files are all such copies, or keys of `names`, which is consumed. */
-bool qq_holds_only_an_export(const char *directory, json_t *names, qf_error *err);
+/* Puts the checksum of a finished directory into its config. */
+bool qq_stamp_export(const char *directory, qf_error *err);
+
+/* A qf_replace_check that accepts only a directory that is still as it was stamped. */
+bool qq_is_unchanged_export(const char *directory, qf_error *err);
 
 #endif

@@ -2,10 +2,16 @@
 #include "quantize/export/format.h"
 
 #include "formats/bitnet.h"
+#include "formats/manifest.h"
+#include "quantize/destination.h"
 #include "quantize/open.h"
+#include "quantize/report.h"
+#include "quantize/verify/verify.h"
 
+#include <fnmatch.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static const qq_export_format *const formats[] = {&qq_gguf_format, &qq_safetensors_format,
                                                   &qq_plain_planes_format};
@@ -50,17 +56,10 @@ static bool open_model(qq_source *source, const char *path, qf_error *err) {
            qq_companions_open(&source->companions, &source->store, err);
 }
 
-/* An export has no checksums, so damage that went into it could never be found again. */
+/* Damage that went into an export could never be found again. */
 static bool check_undamaged(const qf_store *store, qf_error *err) {
-    const json_t *records = qf_json_get(store->manifest, "files");
-    for (size_t i = 0; records && i < store->file_count; i++) {
-        const qf_store_file *file = &store->files[i];
-        const json_t *recorded = qf_json_get(qf_json_get(records, file->name), "crc32");
-        if (qf_crc32_of_mapping(0, &file->mapping) != json_integer_value(recorded))
-            return qf_fail(err, "%s/%s doesn't match its checksum; copy or convert the model again",
-                           store->directory.text, file->name);
-    }
-    return true;
+    const char *directory = store->directory.text;
+    return !store->manifest || (qq_verify_files(directory, 0, err) && qq_verify_edits(directory, err));
 }
 
 static bool replace_nothing(const char *path, qf_error *err) {
@@ -69,12 +68,58 @@ static bool replace_nothing(const char *path, qf_error *err) {
                                          : "exists; choose a new name");
 }
 
-static bool is_outside_conversions(const char *output, qf_error *err) {
-    qf_path path;
-    if (!qf_path_format(&path, err, "%s", output)) return false;
-    const char *parent = dirname(path.text);
-    return !qf_is_converted(parent) ||
-           qf_fail(err, "%s is a converted model, which must hold nothing else; write beside it", parent);
+/* A name that either program reads would change the conversion that the export is put in. */
+static bool spares_conversion(const char *output, qf_error *err) {
+    qf_path for_parent, for_name;
+    if (!qf_path_format(&for_parent, err, "%s", output)) return false;
+    for_name = for_parent;
+    const char *parent = dirname(for_parent.text), *name = basename(for_name.text);
+    json_t *manifest = qf_manifest_peek(parent);
+    bool clashes = manifest && (qq_is_companion_name(name) || fnmatch("*.json", name, 0) == 0 ||
+                                fnmatch("*.safetensors", name, 0) == 0 ||
+                                qf_json_get(qf_json_get(manifest, "files"), name));
+    json_decref(manifest);
+    return !clashes ||
+           qf_fail(err, "%s may be one of the files of the model in %s; choose another name", name, parent);
+}
+
+static bool is_exact(const char *conversion) {
+    qf_error unreadable;
+    json_t *report = qq_report_load(conversion, &unreadable);
+    bool exact = report && json_number_value(json_object_get(report, "relative_error")) == 0;
+    json_decref(report);
+    return exact;
+}
+
+/* Even an export of ours is not replaced if the model was converted from it. An exact conversion's exports
+ * may have its source's tensors too, so there the name decides. */
+static bool spares_origin(const qf_store *store, const char *output, qf_error *err) {
+    qf_error not_a_model;
+    qq_source *old =
+        store->manifest && access(output, F_OK) == 0 ? qq_source_open(output, NULL, &not_a_model) : NULL;
+    const char *directory = store->directory.text;
+    bool is_origin = old &&
+                     (qf_json_is(qf_json_get(qf_json_get(store->manifest, "source"), "name"), old->name) ||
+                      !is_exact(directory)) &&
+                     qq_has_source_tensors(old, directory, 0);
+    qq_source_close(old);
+    return !is_origin ||
+           qf_fail(err,
+                   "%s is the source that %s was converted from, and is never replaced; choose another name",
+                   output, directory);
+}
+
+static bool begin_output(qf_output *output, const qq_export_request *request, const qq_source *source,
+                         size_t bytes, qf_error *err) {
+    const qq_export_format *format = request->format;
+    const char *path = request->output;
+    qf_replace_check *may_replace = request->force ? format->may_replace : replace_nothing;
+    if (!qq_source_is_spared(source, path, err) || !spares_origin(&source->store, path, err) ||
+        !spares_conversion(path, err) ||
+        !(format->is_file ? qf_output_begin_file : qf_output_begin)(output, path, bytes, may_replace, err))
+        return false;
+    qq_restrict_to_source(output, source);
+    return true;
 }
 
 static size_t companion_bytes(const qq_companions *companions) {
@@ -91,12 +136,8 @@ static bool export_model(const qq_export_request *request, const qq_source *sour
         .source = source, .directory = output.staging.text, .progress = request->progress, .result = result};
     if (!format->plan(source, &job.planned_bytes, err)) return qf_fail_in(err, "%s", request->model);
     size_t space = job.planned_bytes + companion_bytes(&source->companions);
-    qf_replace_check *may_replace = request->force ? format->may_replace : replace_nothing;
-    bool ok =
-        qq_source_is_spared(source, request->output, err) && is_outside_conversions(request->output, err) &&
-        (format->is_file ? qf_output_begin_file : qf_output_begin)(&output, request->output, space,
-                                                                   may_replace, err) &&
-        check_undamaged(&source->store, err) && format->write(&job, err) && qf_output_commit(&output, err);
+    bool ok = begin_output(&output, request, source, space, err) && check_undamaged(&source->store, err) &&
+              format->write(&job, err) && qf_output_commit(&output, err);
     qf_output_end(&output);
     return ok;
 }

@@ -4,6 +4,7 @@
 #include "quantize/export/directory.h"
 #include "quantize/export/plain_tensor.h"
 #include "quantize/json_build.h"
+#include "quantize/report.h"
 
 /* What goes where */
 
@@ -161,39 +162,49 @@ static bool check_loads(const char *directory, qf_error *err) {
     return ok || qf_fail_in(err, "the export would not load");
 }
 
+static double reported_error(const json_t *report, const char *name) {
+    const json_t *tensors = json_object_get(report, "tensors");
+    for (size_t i = 0; i < json_array_size(tensors); i++)
+        if (qf_json_is(json_object_get(json_array_get(tensors, i), "name"), name))
+            return json_number_value(json_object_get(json_array_get(tensors, i), "relative_error"));
+    return 0;
+}
+
+static bool warn_of_table(const qq_export_job *job, const json_t *report, qf_role role, qf_error *err) {
+    const qf_model *model = &job->source->model;
+    const qf_module *table = &model->shared.role[role];
+    double error = reported_error(report, table->weight->name);
+    if (!qf_is_quantized(table->tensor.encoding) || error == 0) return true;
+    json_t *warning = json_sprintf("the conversion rounded %s to %s, with a relative error of %.2g, and "
+                                   "widening it to fp16 brings nothing "
+                                   "back; to keep it, convert again with --head f16%s",
+                                   table->weight->name, table->tensor.encoding->name, error,
+                                   model->tied ? "" : " --embedding f16");
+    return json_array_append_new(job->result->warnings, warning) == 0 || qf_fail(err, "out of memory");
+}
+
+/* The export pays fp16's bytes for these tables, whatever the conversion left of them. */
+static bool warn_of_widening(const qq_export_job *job, qf_error *err) {
+    const qf_model *model = &job->source->model;
+    if (!job->source->store.manifest) return true;
+    json_t *report = qq_report_load(job->source->store.directory.text, err);
+    bool widens_head = !model->tied && !fits_planes(&model->shared.role[QF_ROLE_HEAD].tensor);
+    bool ok = report && warn_of_table(job, report, QF_ROLE_EMBEDDING, err) &&
+              (!widens_head || warn_of_table(job, report, QF_ROLE_HEAD, err));
+    json_decref(report);
+    return ok;
+}
+
 static bool write_directory(const qq_export_job *job, qf_error *err) {
     directory_writer w = {job, json_pack("{s{} s{}}", "ternary", "fp16")};
     if (!w.manifest) return qf_fail(err, "out of memory");
     bool ok = qf_plain_visit(&job->source->model.config, write_slot, &w, err) && write_companions(job, err) &&
               qq_export_json(job->directory, QF_MANIFEST_NAME, w.manifest, err) &&
-              check_loads(job->directory, err);
+              qq_stamp_export(job->directory, err) && check_loads(job->directory, err) &&
+              warn_of_widening(job, err);
     json_decref(w.manifest);
     return ok;
 }
 
-/* Replacing */
-
-static json_t *add_tensor_files(json_t *names, const json_t *manifest, const qf_encoding *encoding) {
-    qf_tensor any = qf_plain_describe(&(qf_plain_slot){.rows = 1, .cols = 1}, encoding);
-    json_t *map = qf_json_get(manifest, qf_plain_map_name(encoding));
-    for (void *at = json_object_iter(map); at; at = json_object_iter_next(map, at)) {
-        for (qf_part part = 0; part < QF_PART_COUNT; part++) {
-            qf_path file;
-            qf_error too_long;
-            if (qf_part_bytes(&any, part) &&
-                qf_plain_file_name(&file, json_object_iter_key(at), part, &too_long))
-                names = qq_json_set(names, file.text, json_true());
-        }
-    }
-    return names;
-}
-
-static bool may_replace(const char *directory, qf_error *err) {
-    json_t *manifest = qf_plain_load_manifest(directory, err), *names = json_object();
-    if (manifest) names = qq_json_set(names, QF_MANIFEST_NAME, json_true());
-    names = add_tensor_files(add_tensor_files(names, manifest, &qf_ternary), manifest, &qf_f16);
-    json_decref(manifest);
-    return qq_holds_only_an_export(directory, names, err);
-}
-
-const qq_export_format qq_plain_planes_format = {"plain-planes", plan, write_directory, may_replace, false};
+const qq_export_format qq_plain_planes_format = {"plain-planes", plan, write_directory,
+                                                 qq_is_unchanged_export, false};

@@ -136,14 +136,12 @@ static bool write_companions(const qq_export_job *job, qf_error *err) {
 static bool write_directory(const qq_export_job *job, qf_error *err) {
     checkpoint_writer w = {.job = job, .config = &job->source->model.config};
     w.slots = qq_list_slots(&job->source->model, &w.count, err);
-    bool ok = w.slots && write_companions(job, err) && write_tensors(&w, err);
+    bool ok = w.slots && write_companions(job, err) && write_tensors(&w, err) &&
+              qq_stamp_export(job->directory, err);
     qf_writer_close(&w.file);
     free(w.slots);
     return ok;
 }
 
-static bool may_replace(const char *directory, qf_error *err) {
-    return qq_holds_only_an_export(directory, json_pack("{sb}", FILE_NAME, true), err);
-}
-
-const qq_export_format qq_safetensors_format = {"safetensors", plan, write_directory, may_replace, false};
+const qq_export_format qq_safetensors_format = {"safetensors", plan, write_directory, qq_is_unchanged_export,
+                                                false};

@@ -5,6 +5,7 @@
 #include "quantize/gguf/export_tensor.h"
 #include "quantize/gguf/tokenizer.h"
 #include "quantize/json_build.h"
+#include "quantize/stamp.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -158,7 +159,7 @@ static json_t *describe(const qq_export_job *job, const layout *l, qf_error *err
     json_t *tokenizer = qq_tokenizer_to_gguf(store, l->model->config.vocab, job->result->warnings, err);
     if (!tokenizer) return NULL;
     json_t *general = json_pack(
-        "{ss ss* si si}", "general.type", "model", "general.name",
+        "{ss ss ss* si si}", "qquant.checksum", QQ_BLANK_STAMP, "general.type", "model", "general.name",
         json_string_value(qf_json_get(qf_json_get(store->manifest, "source"), "name")), "general.file_type",
         (int)main_type(l)->file_type, "general.quantization_version", QUANTIZATION_VERSION);
     json_t *metadata =
@@ -186,14 +187,19 @@ static bool write_layout(const qq_export_job *job, const layout *l, qf_error *er
 
 static bool write_file(const qq_export_job *job, qf_error *err) {
     layout l;
-    bool ok = lay_out(&l, job->source, err) && write_layout(job, &l, err);
+    qf_path file;
+    bool ok = lay_out(&l, job->source, err) && write_layout(job, &l, err) &&
+              qf_path_join(&file, job->directory, QF_STAGED_FILE, err) && qq_stamp_file(file.text, 0, err);
     if (ok) warn_of_growth(&l, job->result->warnings);
     release_layout(&l);
     return ok;
 }
 
 static bool may_replace(const char *path, qf_error *err) {
-    return qf_is_gguf(path) || qf_fail(err, "%s is not a GGUF file, and is never replaced", path);
+    return (qf_is_gguf(path) && qq_is_stamped(path, 0)) ||
+           qf_fail(err,
+                   "%s is not a GGUF file as qquant exported it, and is never replaced; choose a new name",
+                   path);
 }
 
 const qq_export_format qq_gguf_format = {"gguf", plan, write_file, may_replace, true};

@@ -169,7 +169,7 @@ static void put_points(const qq_markup *markup, const plot *p, const qq_sheets *
     for (const point *at = points; at < points + count; at++) {
         fprintf(out, "<circle cx=\"%.1f\" cy=\"%.1f\" r=\"4.5\"><title>", x_at(p, at->bytes),
                 y_at(p, at->kl));
-        qq_put_text(markup, sheets->items[at->index].directory);
+        qq_put_text(markup, sheets->items[at->index].label);
         fputs("</title></circle>\n", out);
     }
 }

@@ -1,8 +1,10 @@
 #include "quantize/page/figures.h"
 #include "quantize/page/page.h"
 #include "quantize/page/sections.h"
+#include "quantize/stamp.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const tone_classes[] = {[QQ_TONE_GOOD] = "good",
@@ -13,7 +15,7 @@ static const char *const tone_classes[] = {[QQ_TONE_GOOD] = "good",
 static void put_verdict(qq_markup *markup, const qq_sheet *sheet) {
     fprintf(markup->out, "<section class=\"verdict %s\">\n", tone_classes[sheet->verdict.tone]);
     qq_put_heading(markup, 2, "%s", sheet->verdict.headline);
-    qq_put_reasons(markup, sheet, sheet->directory);
+    qq_put_reasons(markup, sheet);
     qq_put_paragraph(markup, "%s", sheet->verdict.thresholds);
     fputs("</section>\n", markup->out);
 }
@@ -103,7 +105,7 @@ static void put_models(qq_markup *markup, const qq_sheets *sheets) {
         const qq_sheet *sheet = &sheets->items[i];
         fprintf(markup->out, "<details class=\"model %s\"%s><summary>%zu. ",
                 tone_classes[sheet->verdict.tone], i ? "" : " open", i + 1);
-        qq_put_text(markup, sheet->directory);
+        qq_put_text(markup, sheet->label);
         fputs(", ", markup->out);
         qq_put_text(markup, qq_sheet_type(sheet));
         fprintf(markup->out, ": <b>%s</b></summary>\n", sheet->verdict.headline);
@@ -124,9 +126,10 @@ static void put_title(const qq_markup *markup, const char *tag, const qq_sheets 
     fprintf(markup->out, "</%s>\n", tag);
 }
 
-void qq_write_html(FILE *out, const qq_sheets *sheets) {
+static void put_page(FILE *out, const qq_sheets *sheets) {
     qq_markup markup = {.out = out, .is_html = true};
-    fputs(QQ_PAGE_START "\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
+    fputs(QQ_PAGE_START "\n<!-- " QQ_BLANK_STAMP
+                        " -->\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n"
                         "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
                         "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none';style-src "
                         "'unsafe-inline'\">\n",
@@ -141,4 +144,18 @@ void qq_write_html(FILE *out, const qq_sheets *sheets) {
     else
         put_models(&markup, sheets);
     fputs("</body>\n</html>\n", out);
+}
+
+char *qq_make_html(const qq_sheets *sheets, size_t *size, qf_error *err) {
+    char *text = NULL;
+    FILE *out = open_memstream(&text, size);
+    if (out) put_page(out, sheets);
+    bool is_whole = out && !ferror(out);
+    if (out && fclose(out) == 0 && is_whole && text) {
+        qq_stamp_text(text, *size);
+        return text;
+    }
+    free(text);
+    qf_set_error(err, "out of memory");
+    return NULL;
 }

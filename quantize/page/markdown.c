@@ -5,7 +5,7 @@ static void put_model(qq_markup *markup, const qq_sheet *sheet) {
     qq_put_heading(markup, 2, "Quantization: %s as %s", cli_text_at(sheet->report, "source"),
                    qq_sheet_type(sheet));
     fprintf(markup->out, "**%s.** ", sheet->verdict.headline);
-    qq_put_reasons(markup, sheet, "MODEL"); /* a card is published, and a local path is of no use there */
+    qq_put_reasons(markup, sheet);
     qq_put_paragraph(markup, "%s", sheet->verdict.thresholds);
     if (sheet->eval) {
         qq_put_heading(markup, 3, "Measured quality");

@@ -1,14 +1,15 @@
 #include "formats/manifest.h"
+#include "formats/output.h"
 #include "formats/write.h"
 #include "quantize/page/page.h"
+#include "quantize/report.h"
+#include "quantize/stamp.h"
 
-#include <errno.h>
 #include <fnmatch.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static bool is_named_like_a_page(const char *name) {
     return fnmatch("*.html", name, FNM_CASEFOLD) == 0 || fnmatch("*.htm", name, FNM_CASEFOLD) == 0;
@@ -16,56 +17,62 @@ static bool is_named_like_a_page(const char *name) {
 
 /* A licence, which convert carries over, may be a page too. */
 static bool spares_model(const char *directory, const char *name, qf_error *err) {
-    qf_error not_a_model;
-    json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, SIZE_MAX, 0, &not_a_model);
-    bool clashes = qf_json_is(qf_json_get(manifest, "format"), QF_FORMAT_NAME) &&
-                   (!is_named_like_a_page(name) || qf_json_get(qf_json_get(manifest, "files"), name));
+    json_t *manifest = qf_manifest_peek(directory);
+    bool clashes =
+        manifest && (!is_named_like_a_page(name) || qf_json_get(qf_json_get(manifest, "files"), name));
     json_decref(manifest);
     return !clashes ||
            qf_fail(err, "%s in %s may be one of that model's own files; choose a new name that ends in .html",
                    name, directory);
 }
 
-static bool may_replace(const char *path, qf_error *err) {
-    struct stat status;
-    if (stat(path, &status)) return true;
-    if (!S_ISREG(status.st_mode))
-        return qf_fail(err, "%s is not a regular file; name a file, or - for standard output", path);
-    if (is_named_like_a_page(path)) return true;
-    qf_mapping file;
-    if (!qf_map_file(&file, path, err)) return false;
-    size_t length = strlen(QQ_PAGE_START);
-    bool is_page = file.size == 0 || (file.size >= length && memcmp(file.data, QQ_PAGE_START, length) == 0);
+static bool starts_with(const char *path, const char *start) {
+    qf_mapping file = {0};
+    qf_error unreadable;
+    bool starts = qf_map_file(&file, path, &unreadable) && file.size >= strlen(start) &&
+                  memcmp(file.data, start, strlen(start)) == 0;
     qf_unmap_file(&file);
-    return is_page ||
+    return starts;
+}
+
+static bool is_empty(const char *path) {
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_size == 0;
+}
+
+static bool replace_any_page(const char *path, qf_error *err) {
+    return is_named_like_a_page(path) || is_empty(path) || starts_with(path, QQ_PAGE_START) ||
            qf_fail(err, "%s exists and is not a page, so it is not replaced; choose another name", path);
 }
 
-static bool replace_file(const char *directory, const char *target, const char *text, size_t size,
-                         qf_error *err) {
-    cli_cell name = cli_format_cell(".qquant-page-%ld", (long)getpid());
-    qf_path draft;
-    if (!qf_path_join(&draft, directory, name.text, err)) return false;
-    bool ok = qf_write_file(directory, name.text, text, size, err) &&
-              (rename(draft.text, target) == 0 || qf_fail(err, "%s", strerror(errno)));
-    if (!ok) unlink(draft.text);
-    return ok || qf_fail_in(err, "%s was not saved", target);
+static bool replace_our_page(const char *path, qf_error *err) {
+    return replace_any_page(path, err) &&
+           (is_empty(path) || qq_is_stamped(path, 0) ||
+            qf_fail(err,
+                    "%s is not a page as qquant wrote it; choose another name, or add --force to replace it",
+                    path));
 }
 
-static bool save_page(const char *directory, const char *target, const qq_sheets *sheets, qf_error *err) {
-    char *text = NULL;
-    size_t size = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out) return qf_fail(err, "out of memory");
-    qq_write_html(out, sheets);
-    bool is_whole = !ferror(out);
-    bool ok = ((fclose(out) == 0 && is_whole) || qf_fail(err, "out of memory")) &&
-              replace_file(directory, target, text, size, err);
+static bool save_page(const char *target, const qq_sheets *sheets, bool force, qf_error *err) {
+    size_t size;
+    char *text = qq_make_html(sheets, &size, err);
+    qf_output output = {0};
+    bool ok =
+        text && qf_output_begin_file(&output, target, size, force ? replace_any_page : replace_our_page, err);
+    for (size_t i = 0; ok && i < sheets->count; i++) {
+        qf_path report;
+        ok = qf_path_join(&report, sheets->items[i].directory, QQ_REPORT_NAME, err);
+        qf_output_restrict(&output, sheets->items[i].directory);
+        qf_output_restrict(&output, report.text);
+    }
+    ok = ok && qf_write_file(output.staging.text, QF_STAGED_FILE, text, size, err) &&
+         qf_output_commit(&output, err);
+    qf_output_end(&output);
     free(text);
     return ok;
 }
 
-bool qq_save_html(const char *path, const qq_sheets *sheets, qf_error *err) {
+bool qq_save_html(const char *path, const qq_sheets *sheets, bool force, qf_error *err) {
     if (!path[0]) return qf_fail(err, "the page's name is empty");
     qf_path target; /* a link stays, and what it leads to is replaced */
     if (!realpath(path, target.text) && !qf_path_format(&target, err, "%s", path)) return false;
@@ -73,6 +80,5 @@ bool qq_save_html(const char *path, const qq_sheets *sheets, qf_error *err) {
     const char *directory = dirname(for_directory.text), *name = basename(for_name.text);
     if (!qf_is_directory(directory))
         return qf_fail(err, "cannot write %s: there is no directory %s", path, directory);
-    return may_replace(target.text, err) && spares_model(directory, name, err) &&
-           save_page(directory, target.text, sheets, err);
+    return spares_model(directory, name, err) && save_page(target.text, sheets, force, err);
 }

@@ -6,12 +6,12 @@ static void put_warning(void *markup, const char *warning) {
     qq_put_paragraph(markup, "Warning: %s.", warning);
 }
 
-void qq_put_reasons(qq_markup *markup, const qq_sheet *sheet, const char *model_operand) {
+void qq_put_reasons(qq_markup *markup, const qq_sheet *sheet) {
     qq_put_paragraph(markup, "%s", sheet->verdict.reason);
     if (!sheet->eval) {
         qq_put_paragraph(markup, "To measure it:");
         fputs(markup->is_html ? "<pre>" : "    ", markup->out);
-        qq_command_line command = qq_eval_command(model_operand);
+        qq_command_line command = qq_eval_command("MODEL"); /* documents are published, so no path */
         if (markup->is_html)
             qq_put_text(markup, command.text);
         else /* an indented line is literal already */
@@ -87,10 +87,9 @@ void qq_put_comparison(qq_markup *markup, const qq_sheets *sheets) {
     for (size_t i = 0; i < sheets->count; i++) {
         const qq_sheet *sheet = &sheets->items[i];
         qq_brief brief = qq_describe_briefly(sheet);
-        qq_put_row(markup,
-                   QQ_CELLS(cli_format_cell("%zu", i + 1).text, sheet->directory, qq_sheet_type(sheet),
-                            sheet->verdict.headline, brief.size.text, brief.kl.text, brief.top1.text,
-                            brief.perplexity.text, brief.bits.text, brief.error.text));
+        qq_put_row(markup, QQ_CELLS(cli_format_cell("%zu", i + 1).text, sheet->label, qq_sheet_type(sheet),
+                                    sheet->verdict.headline, brief.size.text, brief.kl.text, brief.top1.text,
+                                    brief.perplexity.text, brief.bits.text, brief.error.text));
     }
     qq_end_table(markup);
     qq_each_comparison_note(sheets, put_note, markup);

@@ -6,7 +6,7 @@
 #include "quantize/page/wording.h"
 
 /* Why the verdict is what it is, how to measure an unmeasured model, and the conversion's warnings. */
-void qq_put_reasons(qq_markup *markup, const qq_sheet *sheet, const char *model_operand);
+void qq_put_reasons(qq_markup *markup, const qq_sheet *sheet);
 
 void qq_put_sizes(qq_markup *markup, const json_t *report);
 void qq_put_types(qq_markup *markup, const json_t *report);

@@ -5,7 +5,9 @@
 #include "quantize/report.h"
 
 #include <float.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* eval.json has no checksum, so whatever is shown or drawn from it is checked first. */
 typedef struct {
@@ -70,6 +72,28 @@ static void load_eval(qq_sheet *sheet) {
     sheet->eval_state = QQ_EVAL_UNREADABLE;
 }
 
+static void label_by_directory(qq_sheet *sheet) {
+    qf_path path;
+    const char *name = realpath(sheet->directory, path.text) ? basename(path.text) : "model";
+    snprintf(sheet->label, sizeof sheet->label, "%.*s", NAME_MAX, name);
+}
+
+/* A batch names its outputs by their types alone, so these are told apart by their sources. */
+static void label_sheets(qq_sheets *sheets) {
+    bool has_namesakes = false;
+    for (size_t i = 0; i < sheets->count; i++) {
+        label_by_directory(&sheets->items[i]);
+        for (size_t j = 0; j < i; j++)
+            has_namesakes |= strcmp(sheets->items[i].label, sheets->items[j].label) == 0;
+    }
+    for (qq_sheet *sheet = sheets->items; has_namesakes && sheet < sheets->items + sheets->count; sheet++) {
+        const qq_sheet before = *sheet;
+        const char *source = json_string_value(json_object_get(sheet->report, "source"));
+        snprintf(sheet->label, sizeof sheet->label, "%.*s/%.*s", NAME_MAX, source ? source : "model",
+                 NAME_MAX, before.label);
+    }
+}
+
 bool qq_sheets_load(qq_sheets *sheets, const char *const *directories, size_t count, qf_error *err) {
     *sheets = (qq_sheets){.items = qf_alloc(count, sizeof *sheets->items, err)};
     if (!sheets->items) return false;
@@ -81,6 +105,7 @@ bool qq_sheets_load(qq_sheets *sheets, const char *const *directories, size_t co
         load_eval(sheet);
         sheet->verdict = qq_judge(sheet->report, sheet->eval, sheet->eval_state);
     }
+    label_sheets(sheets);
     return true;
 }
 

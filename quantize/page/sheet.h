@@ -5,7 +5,8 @@
 #include "quantize/page/verdict.h"
 
 typedef struct {
-    const char *directory; /* as the user gave it; borrowed */
+    const char *directory;          /* as the user gave it; borrowed */
+    char label[2 * (NAME_MAX + 1)]; /* what documents call it, with none of the folders above it */
     json_t *report;
     json_t *eval; /* NULL unless it is current and its figures are possible */
     qq_eval_state eval_state;

@@ -49,11 +49,12 @@ void qq_audit_release_pages(const qq_audit *audit);
 
 /* The checks. All need the manifest. */
 
-/* Sizes, checksums and the places of the tensors. Opens the store if the files allow. */
+/* Sizes, checksums and the places of the tensors, but for editable files. Opens the store if the files allow.
+ */
 void qq_check_files(qq_audit *audit);
 
-/* Files that the manifest doesn't list. */
-void qq_check_strays(qq_audit *audit);
+/* Files that were added, and editable ones. */
+void qq_check_users_files(qq_audit *audit);
 
 /* The checkpoint against the manifest's record of it. Returns whether at least the tensors are the same. */
 bool qq_check_identity(qq_audit *audit, const qq_source *source);

@@ -1,6 +1,7 @@
 /* The directory against its manifest. */
 #include "formats/checksums.h"
 #include "formats/manifest.h"
+#include "formats/tree.h"
 #include "quantize/destination.h"
 #include "quantize/report.h"
 #include "quantize/verify/audit.h"
@@ -8,9 +9,9 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 /* Returns whether the files are fit to be mapped. */
 static bool judge_files(qq_audit *audit, qf_checksums *sums) {
@@ -21,13 +22,12 @@ static bool judge_files(qq_audit *audit, qf_checksums *sums) {
     qr_pool_free(pool);
     bool usable = true;
     for (size_t i = 0; i < sums->file_count; i++) {
+        if (qf_is_editable(sums->files[i].name)) continue;
         qf_file_state state = qf_checksums_judge(sums, i, &err);
         if (state != QF_FILE_INTACT)
             qq_audit_add(audit, state == QF_FILE_UNREADABLE ? QQ_UNCHECKED : QQ_PROBLEM, sums->files[i].name,
                          NULL, &err);
         usable &= state == QF_FILE_INTACT || state == QF_FILE_CHANGED;
-        audit->files++;
-        audit->bytes += sums->files[i].size;
     }
     return usable;
 }
@@ -89,7 +89,17 @@ static void open_store(qq_audit *audit) {
     }
 }
 
+static void count_files(qq_audit *audit) {
+    const char *name;
+    const json_t *record;
+    json_object_foreach (qf_json_get(audit->manifest, "files"), name, record) {
+        audit->files++;
+        audit->bytes += (size_t)json_integer_value(json_object_get(record, "size"));
+    }
+}
+
 void qq_check_files(qq_audit *audit) {
+    count_files(audit);
     qf_checksums sums;
     qf_error err;
     if (!qf_checksums_begin(&sums, audit->directory, audit->manifest, &err))
@@ -101,29 +111,47 @@ void qq_check_files(qq_audit *audit) {
         qq_audit_say(audit, QQ_PROBLEM, QF_MANIFEST_NAME, NULL, "it doesn't list " QQ_REPORT_NAME);
 }
 
-static bool is_expected(const qq_audit *audit, const char *name) {
-    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || strcmp(name, QF_MANIFEST_NAME) == 0 ||
-           strcmp(name, QQ_EVAL_NAME) == 0 || qf_json_get(qf_json_get(audit->manifest, "files"), name);
+/* An edit is the user's affair, unless it leaves a file that qrun can't read. */
+static void check_edit(qq_audit *audit, const char *name, const char *how) {
+    qf_error err;
+    json_t *settings = NULL;
+    if (fnmatch("*.json", name, 0) == 0 &&
+        !(settings = qf_json_load(audit->directory, name, QF_MAX_COMPANION_BYTES, QF_JSON_FOREIGN, &err)))
+        qq_audit_add(audit, QQ_PROBLEM, name, NULL, &err);
+    else
+        qq_audit_say(audit, QQ_REMARK, name, NULL, "%s since the conversion, and used as it is", how);
+    json_decref(settings);
 }
 
-/* Publishing a model adds a card and hidden files, and neither program reads them. */
-static bool comes_with_publishing(const char *name) {
-    return name[0] == '.' || strcasecmp(name, "README.md") == 0;
+static void check_entry(qq_audit *audit, const char *name) {
+    if (strcmp(name, QF_MANIFEST_NAME) == 0 || strcmp(name, QQ_EVAL_NAME) == 0) return;
+    bool is_listed = qf_json_get(qf_json_get(audit->manifest, "files"), name);
+    if (qq_is_edited(audit->directory, audit->manifest, name))
+        check_edit(audit, name, is_listed ? "edited" : "added");
+    else if (!is_listed)
+        qq_audit_say(audit, QQ_REMARK, name, NULL, "added since the conversion, and not checked");
 }
 
-void qq_check_strays(qq_audit *audit) {
+static void note_removals(qq_audit *audit) {
+    json_t *listed = qf_json_get(audit->manifest, "files");
+    for (void *at = json_object_iter(listed); at; at = json_object_iter_next(listed, at)) {
+        const char *name = json_object_iter_key(at);
+        if (qf_is_editable(name) && !qf_has_file(audit->directory, name))
+            qq_audit_say(audit, QQ_REMARK, name, NULL, "removed since the conversion");
+    }
+}
+
+void qq_check_users_files(qq_audit *audit) {
+    note_removals(audit);
     struct dirent **entries;
-    int count = scandir(audit->directory, &entries, NULL, versionsort);
+    int count = scandir(audit->directory, &entries, qf_is_real_entry, versionsort);
     if (count < 0) {
         qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL, "cannot list %s: %s", audit->directory,
                      strerror(errno));
         return;
     }
     for (int i = 0; i < count; i++) {
-        const char *name = entries[i]->d_name;
-        if (!is_expected(audit, name))
-            qq_audit_say(audit, comes_with_publishing(name) ? QQ_REMARK : QQ_PROBLEM, name, NULL,
-                         "a stray: the manifest doesn't list it, so it is no part of the conversion");
+        check_entry(audit, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);

@@ -1,13 +1,11 @@
 /* A checkpoint against the checksums that a manifest records of its source. */
 #include "formats/checksums.h"
 #include "formats/manifest.h"
-#include "quantize/report.h"
 #include "quantize/roles.h"
 #include "quantize/verify/audit.h"
 #include "runner/pool.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { PIECE_BYTES = 256 << 10, ROUND_PIECES = 128, ROUND_BYTES = PIECE_BYTES * ROUND_PIECES };
 
@@ -64,23 +62,16 @@ static void compare_tensors(qq_audit *audit, const qq_source *source, const qq_i
     }
 }
 
-/* Whether a conversion makes the file itself. */
-static bool is_made(const char *name) {
-    for (qf_part part = 0; part < QF_PART_COUNT; part++)
-        if (strcmp(name, qf_part_file(part)) == 0) return true;
-    return qq_is_left_out_of_report(name);
-}
-
-static bool has_companion(const qq_source *source, const char *name) {
-    for (size_t i = 0; i < source->companions.count; i++)
-        if (strcmp(source->companions.files[i].name, name) == 0) return true;
-    return false;
-}
-
 /* What --tokenizer brought says nothing of the source. */
 static bool was_adopted(const qq_audit *audit, const char *name) {
     return audit->skips_given_tokenizer && qf_is_adoptable(name) &&
            qf_json_get(qf_json_get(audit->manifest, "source"), "other_tokenizer");
+}
+
+/* A conversion may hold files that this version leaves behind, and the source has not lost those. */
+static bool was_lost(const qq_source *source, const char *name) {
+    return qq_is_companion_name(name) && !qq_find_companion(&source->companions, name) &&
+           (source->store.kind == QF_STORE_GGUF || !qf_has_file(source->store.directory.text, name));
 }
 
 static void compare_companions(qq_audit *audit, const qq_source *source) {
@@ -91,15 +82,12 @@ static void compare_companions(qq_audit *audit, const qq_source *source) {
         record = json_object_get(listed, file->name);
         if (!record)
             differs(audit, source, NULL, file->name, "was not carried over");
-        else if (json_integer_value(json_object_get(record, "size")) != (json_int_t)file->mapping.size ||
-                 json_integer_value(json_object_get(record, "crc32")) !=
-                     qf_crc32(file->mapping.data, file->mapping.size))
+        else if (!qq_companion_is_recorded(file, record))
             differs(audit, source, NULL, file->name, "has other contents");
-        qf_release_pages(file->mapping.data, file->mapping.size);
     }
     const char *name;
     json_object_foreach (listed, name, record) {
-        if (!is_made(name) && !has_companion(source, name) && !was_adopted(audit, name))
+        if (was_lost(source, name) && !was_adopted(audit, name))
             differs(audit, source, NULL, name, "is missing from it");
     }
 }

@@ -17,6 +17,20 @@ bool qq_is_same_source(const qq_source *source, const char *directory, size_t th
     return qq_audit_end(&audit, err);
 }
 
+bool qq_has_source_tensors(const qq_source *source, const char *directory, size_t threads) {
+    qq_audit audit;
+    qf_error difference;
+    bool same = qq_audit_begin(&audit, directory, threads) && qq_check_identity(&audit, source);
+    qq_audit_end(&audit, &difference);
+    return same;
+}
+
+bool qq_verify_edits(const char *directory, qf_error *err) {
+    qq_audit audit;
+    if (qq_audit_begin(&audit, directory, 1)) qq_check_users_files(&audit);
+    return qq_audit_end(&audit, err);
+}
+
 /* NULL, with a finding, if it is damaged. */
 static json_t *load_report(qq_audit *audit) {
     qf_error err;
@@ -26,13 +40,17 @@ static json_t *load_report(qq_audit *audit) {
     return report;
 }
 
-/* That qrun will find the tensors that the config implies. */
-static void check_binding(qq_audit *audit) {
+/* Whatever wrote these files could bind them. So if they are intact and this program can't, the versions
+ * differ. */
+static void check_binding(qq_audit *audit, const json_t *report) {
     if (qq_audit_blames(audit, "config.json")) return;
     qf_model model;
     qf_error err;
-    if (qf_model_bind(&model, &audit->store, &err) == QF_BAD_MODEL)
-        qq_audit_add(audit, QQ_PROBLEM, NULL, NULL, &err);
+    qf_binding binding = qf_model_bind(&model, &audit->store, &err);
+    if (binding == QF_BAD_MODEL || (binding != QF_BOUND && qf_json_get(report, "architecture")))
+        qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
+                     "this program can't run it; if a newer qquant wrote it, it needs a newer version: %s",
+                     err.text);
     qf_model_release(&model);
 }
 
@@ -69,9 +87,9 @@ static evidence check_contents(qq_audit *audit, const qq_verification *verificat
     evidence found = {0};
     bool finite = false, same_tensors = false;
     if (audit->store.entry_count) {
-        check_binding(audit);
         finite = qq_check_values(audit);
         found.report = load_report(audit);
+        check_binding(audit, found.report);
         same_tensors = found.report && qq_check_reported_sizes(audit, found.report);
     } else {
         qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,
@@ -92,7 +110,7 @@ json_t *qq_verify(const qq_verification *verification) {
     evidence found = {0};
     if (qq_audit_begin(&audit, verification->directory, verification->threads)) {
         qq_check_files(&audit);
-        qq_check_strays(&audit);
+        qq_check_users_files(&audit);
         found = check_contents(&audit, verification);
     }
     json_t *error = json_object_get(found.measured ? found.measured : found.report, "relative_error");

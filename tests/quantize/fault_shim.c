@@ -4,6 +4,7 @@
  *   QQ_FAULT_LOG=FILE   gets a line for each call: its name, and a "!" if the fault struck there
  *   QQ_FAULT=fail:N     call N fails; "kill:N" dies there, halfway if it is a write; "stop:N" pauses there
  *   QQ_NO_EXCHANGE=1    directories cannot be exchanged, as on NFS
+ *   QQ_NO_FLOCK=1       flock is not implemented, as on some Lustre mounts
  *
  * Syncs are counted but not made. They are slow, and what a killed process wrote survives without them. */
 #include <errno.h>
@@ -62,7 +63,10 @@ WRAP(int, mkdir, (const char *path, mode_t mode)) {
 }
 
 WRAP(int, flock, (int descriptor, int operation)) {
-    return fails("flock", ENOLCK) ? -1 : __real_flock(descriptor, operation);
+    if (fails("flock", EIO)) return -1;
+    if (!getenv("QQ_NO_FLOCK")) return __real_flock(descriptor, operation);
+    errno = ENOSYS;
+    return -1;
 }
 
 WRAP(int, ftruncate, (int descriptor, off_t size)) {

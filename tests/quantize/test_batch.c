@@ -1,8 +1,10 @@
 /* qquant batch: what it finds, skips, redoes and reports. */
 #include "tests/support/batches.h"
+#include "tests/support/gguf.h"
 #include "tests/support/word_model.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -28,7 +30,8 @@ START_TEST(writes_what_convert_writes) {
     char *source = add_llama("in/org/tiny");
     json_t *jobs = JOBS(0, "-t", "INT8, Int4:64,int8", "-t", "ternary", "--set", "*.down_proj.weight=f16");
     ck_assert_str_eq(job_column(jobs, "type"), "int8 int4:64 ternary ");
-    ck_assert_str_eq(list_directory(scratch_path("out/org/tiny")), "int4:64 int8 ternary ");
+    ck_assert_str_eq(list_directory(scratch_path("out/org/tiny")),
+                     ".int4:64.origin .int8.origin .ternary.origin int4:64 int8 ternary ");
     for (size_t i = 0; i < json_array_size(jobs); i++) {
         const json_t *job = json_array_get(jobs, i);
         json_t *report = parse_json(
@@ -176,7 +179,7 @@ START_TEST(dry_run_gives_sizes_and_writes_nothing) {
     ck_assert(number_at(job_for(planned, "m"), "total_bytes") ==
               number_at(job_for(JOBS(0, "-t", "int4"), "m"), "total_bytes"));
     ck_assert_str_eq(job_column(JOBS(0, "-t", "int4,int8", "--dry-run"), "status"), "current planned ");
-    ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 ");
+    ck_assert_str_eq(list_directory(scratch_path("out/m")), ".int4.origin int4 ");
 }
 END_TEST
 
@@ -192,7 +195,8 @@ START_TEST(rerun_skips_what_is_current) {
     ck_assert(inode("out/m/int4") == written);
     ck_assert(number_at(job_for(first, "m"), "relative_error") ==
               number_at(job_for(second, "m"), "relative_error"));
-    ck_assert_str_eq(list_directory(scratch_path("out/m")), "int4 int8 ternary ");
+    ck_assert_str_eq(list_directory(scratch_path("out/m")),
+                     ".int4.origin .int8.origin .ternary.origin int4 int8 ternary ");
     ck_assert_str_eq(job_column(JOBS(0, "-t", "int8", "--force"), "status"), "converted ");
 }
 END_TEST
@@ -205,12 +209,77 @@ static void assert_redone(const char *option, const char *value) {
     ck_assert_str_eq(job_column(JOBS(0, "-t", "int4", option, value), "status"), "current ");
 }
 
-START_TEST(rerun_redoes_another_recipe) {
-    static const char *const changes[][2] = {
-        {"--group-size", "64"}, {"--head", "f16"}, {"--set", "*.up_proj.weight=int8"}};
+START_TEST(another_recipe_needs_force) {
+    static const char *const changes[][2] = {{"--group-size", "64"},
+                                             {"--head", "f16"},
+                                             {"--set", "*.up_proj.weight=int8"},
+                                             {"--steps", "none"},
+                                             {"--tokenizer", "testdata/tokenizers/gpt2-style"}};
     add_llama("in/m");
+    JOBS(0, "-t", "int4", changes[_i][0], changes[_i][1]);
+    const char *before = copy_directory(scratch_path("out/m/int4"), "before");
+    assert_contains(job_column(JOBS(1, "-t", "int4"), "reason"), "add --force");
+    assert_same_directories(scratch_path("out/m/int4"), before);
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int4", "--force"), "status"), "converted ");
+    ck_assert_str_eq(job_column(JOBS(0, "-t", "int4"), "status"), "current ");
+}
+END_TEST
+
+static run_result batch_of(const char *root) {
+    return RUN("qquant", "batch", scratch_path(root), "-o", scratch_path("out"), "-t", "int4", "--json");
+}
+
+START_TEST(another_model_of_the_name_needs_force) {
+    add_model("in/m", 1);
+    add_model("other/m", 2);
     JOBS(0, "-t", "int4");
-    assert_redone(changes[_i][0], changes[_i][1]);
+    const char *before = copy_directory(scratch_path("out/m/int4"), "before");
+    assert_contains(job_column(jobs_of(batch_of("other"), 1), "reason"), "add --force");
+    assert_same_directories(scratch_path("out/m/int4"), before);
+
+    /* A root that has moved is known by its contents, and from then on by its place. */
+    ck_assert_int_eq(rename(scratch_path("in"), scratch_path("moved")), 0);
+    ck_assert_str_eq(job_column(jobs_of(batch_of("moved"), 0), "status"), "current ");
+    add_model("moved/m", 3);
+    ck_assert_str_eq(job_column(jobs_of(batch_of("moved"), 0), "status"), "converted ");
+
+    output_of(RUN("qquant", "convert", scratch_path("other/m"), "-o", scratch_path("out/m/int4"), "--force"));
+    assert_contains(job_column(jobs_of(batch_of("moved"), 1), "reason"), "add --force");
+}
+END_TEST
+
+static void copy_gguf(const char *path, const char *name) {
+    size_t size;
+    const char *bytes = read_file(path, &size);
+    write_file(nested_path(name), bytes, size);
+}
+
+START_TEST(converts_ggufs_and_lists_what_is_no_model) {
+    const char *gguf = gguf_path("gpt2-style");
+    add_model("in/m", 1);
+    copy_gguf(gguf, "in/m.gguf");
+    copy_gguf(change_gguf(gguf, "{'general.type': 'mmproj'}"), "in/m/eyes.GGUF");
+    copy_gguf(change_gguf(gguf, "{'general.type': 'imatrix'}"), "in/m/stats.gguf");
+    copy_gguf(gguf, "in/partial-00002-of-00003.gguf");
+    copy_gguf(gguf, "in/partial-00003-of-00003.gguf");
+    write_text(nested_path("in/m/lora/adapter_config.json"), "{}");
+    write_text(nested_path("in/m/lora/adapter_model.bin"), "PK");
+    output_of(RUN("qquant", "convert", gguf, "-o", scratch_path("in/converted")));
+    copy_gguf(gguf, "in/converted/export.gguf");
+    json_t *jobs = JOBS(1, "-t", "auto");
+    ck_assert_str_eq(job_column(jobs, "model"), "m m.gguf m/eyes.GGUF m/lora m/stats.gguf partial.gguf ");
+    ck_assert_str_eq(job_column(jobs, "status"), "converted converted failed failed failed failed ");
+    assert_contains(text_at(job_for(jobs, "m/eyes.GGUF"), "reason"), "(mmproj), not a language model");
+    assert_contains(text_at(job_for(jobs, "m/stats.gguf"), "reason"), "(imatrix), not a language model");
+    assert_contains(text_at(job_for(jobs, "partial.gguf"), "reason"), "00001-of-00003.gguf is missing");
+    ck_assert_str_eq(text_at(job_for(JOBS(1, "-t", "auto"), "m.gguf"), "status"), "current");
+}
+END_TEST
+
+START_TEST(a_split_gguf_is_one_model) {
+    const json_t *jobs = jobs_of(
+        RUN("qquant", "batch", "testdata/gguf/split", "-o", scratch_path("out"), "-t", "int8", "--json"), 0);
+    ck_assert_str_eq(job_column(jobs, "model"), "model.gguf ");
 }
 END_TEST
 
@@ -416,7 +485,10 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, checks_the_free_space_of_the_whole_batch);
     tcase_add_test(tests, dry_run_gives_sizes_and_writes_nothing);
     tcase_add_test(tests, rerun_skips_what_is_current);
-    tcase_add_loop_test(tests, rerun_redoes_another_recipe, 0, 3);
+    tcase_add_loop_test(tests, another_recipe_needs_force, 0, 5);
+    tcase_add_test(tests, another_model_of_the_name_needs_force);
+    tcase_add_test(tests, converts_ggufs_and_lists_what_is_no_model);
+    tcase_add_test(tests, a_split_gguf_is_one_model);
     tcase_add_loop_test(tests, rerun_notices_one_flipped_bit, 0, QF_COUNT(damageable));
     tcase_add_test(tests, rerun_notices_files_that_came_or_went);
     tcase_add_test(tests, spares_other_files_and_other_runs);

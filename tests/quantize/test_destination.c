@@ -49,7 +49,7 @@ START_TEST(replacing_needs_force) {
     assert_contains(result.err, "--force");
     assert_old_output_is_alone();
 
-    write_text(scratch_path("parent/out/eval.json"), "{}");
+    write_text(scratch_path("parent/out/eval.json"), "{\"manifest_crc32\": 1}");
     ck_assert_int_eq(truncate(scratch_path("parent/out/weights.codes"), 1), 0);
     assert_ok(convert_with(output, NULL), err);
     ck_assert_int_eq(mkdir(scratch_path("empty"), 0777), 0);
@@ -74,12 +74,13 @@ END_TEST
 
 START_TEST(force_spares_other_files) {
     const char *output = make_old_output();
-    write_text(scratch_path("parent/out/notes.txt"), "mine");
-    assert_refused(LLAMA, output, "notes.txt");
+    write_text(scratch_path("parent/out/model.safetensors"), "mine");
+    assert_refused(LLAMA, output, "other files");
     assert_refused(LLAMA, scratch_path("parent"), "other files");
     write_text(scratch_path("parent/manifest.json"), "{\"files\": {\"out\": 1}}");
     assert_refused(LLAMA, scratch_path("parent"), "other files");
-    ck_assert(!unlink(scratch_path("parent/out/notes.txt")) && !unlink(scratch_path("parent/manifest.json")));
+    ck_assert(!unlink(scratch_path("parent/out/model.safetensors")) &&
+              !unlink(scratch_path("parent/manifest.json")));
     assert_old_output_is_alone();
 }
 END_TEST

@@ -304,13 +304,14 @@ START_TEST(a_failed_save_keeps_the_old_result_and_blocks_nothing) {
     json_t *old = EVAL_JSON(OUT);
     ck_assert(!qf_has_file(OUT, QQ_EVAL_DRAFT_NAME));
 
-    ck_assert_int_eq(mkdir(draft, 0777), 0);
+    const char *lock = scratch_path("out/." QQ_EVAL_NAME ".qquant-lock");
+    ck_assert_int_eq(mkdir(lock, 0777), 0);
     run_result run = EVAL(OUT, "--windows=1");
     assert_failed(run, 1, "cannot write");
     assert_contains(run.out, "mean KL");
     ck_assert(json_equal(parse_json(read_file(scratch_path("out/" QQ_EVAL_NAME), NULL)), old));
 
-    ck_assert_int_eq(remove(draft), 0);
+    ck_assert_int_eq(remove(lock), 0);
     write_text(draft, "");
     CONVERT(SOURCE, "-t", "int8");
 }

@@ -51,6 +51,19 @@ START_TEST(rounding_to_fp16_is_reported) {
 }
 END_TEST
 
+START_TEST(a_rounded_head_is_named_with_the_way_to_keep_it) {
+    const char *source = _i ? llama : qwen2, *name = _i ? "lm_head.weight" : "model.embed_tokens.weight";
+    const json_t *report = CONVERT(source, "-t", "ternary");
+    run_result result = EXPORT(scratch_path("out"));
+    assert_contains(result.err, format_text("rounded %s to int8, with a relative error of %.2g", name,
+                                            number_at(reported_tensor(report, name), "relative_error")));
+    assert_contains(result.err, _i ? "--head f16 --embedding f16\n" : "--head f16\n");
+    CONVERT(source, "-t", "ternary", "--head", "f16", "--embedding", "f16");
+    const json_t *summary = parse_json(output_of(EXPORT(scratch_path("out"), "--force", "--json")));
+    ck_assert_uint_eq(json_array_size(json_object_get(summary, "warnings")), 0);
+}
+END_TEST
+
 START_TEST(numpys_files_come_back_byte_for_byte) {
     const char *source = _i ? tied : fp16_head;
     output_of(EXPORT(source));
@@ -155,7 +168,7 @@ START_TEST(a_damaged_model_is_not_exported) {
     char *bytes = read_file(scratch_path("out/weights.pos"), &size);
     bytes[0] ^= 1;
     write_file(scratch_path("out/weights.pos"), bytes, size);
-    assert_failed(EXPORT(scratch_path("out")), 1, "weights.pos doesn't match its checksum");
+    assert_failed(EXPORT(scratch_path("out")), 1, "weights.pos: its checksum is");
 }
 END_TEST
 
@@ -166,7 +179,7 @@ START_TEST(only_an_earlier_export_is_replaced) {
     output_of(EXPORT(tied, "--force"));
     ck_assert_int_ne(access(scratch_path("planes/lm_head_weight.fp16"), F_OK), 0);
     write_text(scratch_path("planes/notes.txt"), "mine");
-    assert_failed(EXPORT(tied, "--force"), 1, "notes.txt, which qquant did not write");
+    assert_failed(EXPORT(tied, "--force"), 1, "files were changed or added");
 }
 END_TEST
 
@@ -192,6 +205,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_export_has_the_logits_of_its_model, 0, QF_COUNT(exact_cases));
     tcase_add_loop_test(tests, rounding_to_fp16_is_reported, 0, 2);
+    tcase_add_loop_test(tests, a_rounded_head_is_named_with_the_way_to_keep_it, 0, 2);
     tcase_add_loop_test(tests, numpys_files_come_back_byte_for_byte, 0, 2);
     tcase_add_test(tests, planes_are_written_clean);
     tcase_add_test(tests, the_tokenizer_and_stop_ids_travel);

@@ -27,10 +27,11 @@ enum {
 };
 
 typedef struct {
-    bool batch, exchange;
+    bool batch, exchange, no_flock;
 } setting;
 
-static const setting settings[] = {{false, true}, {false, false}, {true, true}, {true, false}};
+static const setting settings[] = {
+    {.exchange = true}, {.no_flock = true}, {.batch = true, .exchange = true}, {.batch = true}};
 static const char *const model_names[MODELS] = {"a", "b"};
 
 /* Each version of the source has other weights and another config, so any mixture of two shows. */
@@ -115,7 +116,8 @@ static process run(size_t version, const char *fault, size_t call) {
     const char *convert[] = {
         program,       "convert", format_text("%s/a", sources), "-o", world.outputs[0], "--force",
         "--threads=1", NULL};
-    const char *batch[] = {program, "batch", sources, "-o", world.root, "-t", "int4", "--threads=1", NULL};
+    const char *batch[] = {program, "batch", sources,   "-o",          world.root,
+                           "-t",    "int4",  "--force", "--threads=1", NULL};
     setenv("QQ_FAULT", format_text("%s:%zu", fault, call), 1);
     setenv("QQ_FAULT_LOG", p.log, 1);
     posix_spawn_file_actions_t actions;
@@ -152,6 +154,7 @@ static char *set_up(setting chosen) {
     for (size_t i = 0; i < MODELS; i++)
         world.outputs[i] = format_text("%s/%s%s", world.root, model_names[i], chosen.batch ? "/int4" : "");
     ck_assert_int_eq(chosen.exchange ? unsetenv("QQ_NO_EXCHANGE") : setenv("QQ_NO_EXCHANGE", "1", 1), 0);
+    ck_assert_int_eq(chosen.no_flock ? setenv("QQ_NO_FLOCK", "1", 1) : unsetenv("QQ_NO_FLOCK"), 0);
     ck_assert_int_eq(mkdir(world.root, 0777), 0);
     for (size_t version = 0; version < VERSIONS; version++) {
         write_sources(version);
@@ -281,6 +284,30 @@ START_TEST(a_first_output_is_whole_or_absent) {
 }
 END_TEST
 
+START_TEST(the_users_files_outlast_any_fault) {
+    set_up((setting){.exchange = _i % 2});
+    const char *folder = format_text("%s/notes", world.outputs[0]);
+    ck_assert_int_eq(mkdir(folder, 0777), 0);
+    write_text(format_text("%s/a.txt", folder), "mine");
+    write_text(format_text("%s/chat_template.jinja", world.outputs[0]), "mine too");
+    world.trees[0] = world.trees[1] = NULL;
+    size_t calls = 0;
+    for (size_t version = 2; version-- > 0;) {
+        calls = count_of(run_undisturbed(version), "\n");
+        world.trees[version] = describe(world.root);
+        world.contents[version][0] = describe(world.outputs[0]);
+        assert_contains(world.contents[version][0], "notes {\na.txt 4");
+        assert_contains(world.contents[version][0], "chat_template.jinja 8");
+    }
+    for (size_t call = 1; call <= calls; call++) {
+        process p = run(call % 2, _i / 2 ? "kill" : "fail", call);
+        struck_call(&p);
+        assert_whole(0, 1, true, call);
+        run_undisturbed(call % 2);
+    }
+}
+END_TEST
+
 /* What makes the above hold after a power cut too. */
 START_TEST(everything_is_synced_before_it_is_put_in_place) {
     char *calls = set_up((setting){.exchange = true}), *exchange = strstr(calls, "fsync\nexchange\nfsync\n");
@@ -329,6 +356,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, recovery_can_be_killed);
     tcase_add_loop_test(tests, each_call_fails_in_turn, 0, QF_COUNT(settings));
     tcase_add_loop_test(tests, a_first_output_is_whole_or_absent, 0, 2);
+    tcase_add_loop_test(tests, the_users_files_outlast_any_fault, 0, 4);
     tcase_add_test(tests, everything_is_synced_before_it_is_put_in_place);
     tcase_add_loop_test(tests, racing_runs_do_not_mix, 0, QF_COUNT(settings));
 }

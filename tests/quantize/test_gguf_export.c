@@ -130,7 +130,9 @@ END_TEST
 START_TEST(the_file_is_no_directory_and_no_part_of_a_model) {
     CONVERT(narrow, "-t", "f16");
     assert_failed(EXPORT(OUT, "-o", scratch_path("new/")), 1, "name a file");
-    assert_failed(EXPORT(OUT, "-o", scratch_path("out/a.gguf")), 1, "write beside it");
+    assert_failed(EXPORT(OUT, "-o", scratch_path("out/weights.floats"), "--force"), 1, "is the input");
+    assert_failed(EXPORT(OUT, "-o", scratch_path("out/model.safetensors")), 1,
+                  "one of the files of the model");
 }
 END_TEST
 

@@ -68,11 +68,13 @@ static char *page_of(json_t *document, size_t copies) {
     qq_sheet sheet = {.directory = "model", .report = document, .eval_state = QQ_EVAL_ABSENT};
     sheet.verdict = qq_judge(document, NULL, sheet.eval_state);
     qq_sheet items[] = {sheet, sheet};
-    FILE *out = fopen(scratch_path("page.html"), "w");
-    ck_assert_ptr_nonnull(out);
-    qq_write_html(out, &(qq_sheets){items, copies});
-    ck_assert_int_eq(fclose(out), 0);
-    return read_file(scratch_path("page.html"), NULL);
+    qf_error err;
+    size_t size;
+    char *made = qq_make_html(&(qq_sheets){items, copies}, &size, &err);
+    assert_ok(made, err);
+    char *page = format_text("%s", made);
+    free(made);
+    return page;
 }
 
 START_TEST(every_form_shows_the_evaluation) {
@@ -280,7 +282,7 @@ START_TEST(the_page_stands_alone_and_plots_size_against_kl) {
     assert_contains(page, "1 of 3 models");
     ck_assert_uint_eq(count_of(page, "<circle"), 2);
     const char *worse = strstr(page, "<circle"), *better = strstr(worse + 1, "<circle");
-    assert_contains(better, format_text("<title>%s</title>", large));
+    assert_contains(better, "<title>large</title>");
     ck_assert_double_lt(number_after(worse, "cx=\""), number_after(better, "cx=\""));
     ck_assert_double_lt(number_after(worse, "cy=\""), number_after(better, "cy=\""));
 }
@@ -288,7 +290,13 @@ END_TEST
 
 START_TEST(a_page_replaces_only_a_page) {
     const char *model = converted(LLAMA, "model", "int4"), *page = scratch_path("page.html");
-    write_text(page, "old");
+    write_text(page, "<!DOCTYPE html>\nmine");
+    assert_failed(RUN("qquant", "report", model, "--html", page), 1, "--force");
+    ck_assert_str_eq(read_file(page, NULL), "<!DOCTYPE html>\nmine");
+    output_of(RUN("qquant", "report", model, "--html", page, "--force"));
+    write_text(page, format_text("%s<p>My remark", read_file(page, NULL)));
+    assert_failed(RUN("qquant", "report", model, "--html", page), 1, "--force");
+    write_text(page, output_of(report(HTML, model, model)));
     assert_contains(output_of(RUN("qquant", "report", model, "--html", page)), "Verdict: ");
     ck_assert(strcmp(read_file(page, NULL), output_of(report(HTML, model, NULL))) == 0);
 
@@ -297,7 +305,8 @@ START_TEST(a_page_replaces_only_a_page) {
     const char *const refused[] = {"notes.txt", "model", "model/report.json", "model/eval.json",
                                    "no/page.html"};
     for (size_t i = 0; i < QF_COUNT(refused); i++)
-        ck_assert_int_eq(RUN("qquant", "report", model, "--html", scratch_path(refused[i])).status, 1);
+        ck_assert_int_eq(RUN("qquant", "report", model, "--html", scratch_path(refused[i]), "--force").status,
+                         1);
     ck_assert_str_eq(read_file(scratch_path("notes.txt"), NULL), "mine");
     assert_same_directories(model, before);
     ck_assert_int_eq(RUN("qquant", "report", model, "--json", "--markdown").status, 2);

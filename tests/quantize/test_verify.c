@@ -84,6 +84,16 @@ static void forge_report(const json_t *report) {
     mend_checksum("report.json");
 }
 
+static void forge_config(const char *changes) {
+    size_t size;
+    update_json_file(stored("config.json"), requote(changes));
+    mend_checksum("config.json");
+    read_file(stored("config.json"), &size);
+    json_t *report = parse_json(read_file(stored("report.json"), NULL));
+    json_object_set_new(json_object_get(report, "files"), "config.json", json_integer((json_int_t)size));
+    forge_report(report);
+}
+
 static char *small_source(void) {
     return write_matrix("F32", ROWS, COLS, random_weights(WEIGHTS), WEIGHTS * sizeof(float));
 }
@@ -137,6 +147,7 @@ END_TEST
 START_TEST(a_flipped_bit_in_any_file_is_named) {
     convert_to_every_file();
     for (size_t i = 0; i < QF_COUNT(every_file); i++) {
+        if (qf_is_editable(every_file[i])) continue;
         size_t size;
         read_file(stored(every_file[i]), &size);
         const size_t bits[] = {0, 4 * size + 1, 8 * size - 1};
@@ -193,7 +204,7 @@ START_TEST(sizes_are_checked_at_every_start) {
     convert_to_every_file();
     for (size_t i = 0; i < QF_COUNT(every_file); i++) {
         const char *name = every_file[i];
-        if (strcmp(name, "manifest.json") == 0) continue;
+        if (strcmp(name, "manifest.json") == 0 || qf_is_editable(name)) continue;
         size_t size;
         const char *bytes = read_file(stored(name), &size);
         write_file(stored(name), bytes, i % 2 ? size - 1 : size + 1);
@@ -357,9 +368,8 @@ END_TEST
 
 START_TEST(the_tensors_must_fit_the_config) {
     CONVERT(LLAMA);
-    update_json_file(stored("config.json"), "{\"num_hidden_layers\": 9}");
-    mend_checksum("config.json");
-    assert_problem(VERIFY_ALONE(FAILED), NULL, "model.layers.");
+    forge_config("{'num_hidden_layers': 9}");
+    assert_contains(text_at(first_of(VERIFY_ALONE(UNCHECKED), "unchecked"), "message"), "model.layers.");
 }
 END_TEST
 
@@ -392,10 +402,13 @@ START_TEST(only_harmless_files_may_be_added) {
     ck_assert_str_eq(output_of(RUN("qquant", "verify", scratch_path("out"), "--quiet")), "");
 
     write_text(stored("a\x1b[2J\xff"), "");
-    assert_problem(VERIFY_ALONE(FAILED), NULL, "stray");
+    ck_assert_uint_eq(json_array_size(json_object_get(VERIFY_ALONE(0), "remarks")), 2);
     run_result run = RUN("qquant", "verify", scratch_path("out"));
-    assert_contains(run.out, "FAILED");
+    assert_contains(run.out, "added since the conversion");
     ck_assert(!strchr(run.out, '\x1b') && !strchr(run.err, '\x1b'));
+
+    write_text(stored("model.safetensors"), read_file(small_source(), NULL));
+    VERIFY_ALONE(FAILED);
 }
 END_TEST
 
@@ -412,7 +425,34 @@ START_TEST(what_cannot_be_checked_neither_passes_nor_fails) {
 }
 END_TEST
 
+START_TEST(a_newer_writer_is_not_damage) {
+    static const char *const tensor_changes[] = {
+        "{'encoding': 'int2'}", "{'lattice': 8}",           "{'scale_type': 'e8m0'}",
+        "{'group_size': 256}",  "{'parts': {'signs': {}}}", "{'parts': {'codes': {'stride': 2}}}"};
+    CONVERT(small_source());
+    const char *truth = read_file(stored("manifest.json"), NULL);
+    for (size_t i = 0; i < QF_COUNT(tensor_changes); i++) {
+        json_t *manifest = parse_json(truth);
+        json_object_update_recursive(first_of(manifest, "tensors"), parse_json(requote(tensor_changes[i])));
+        ck_assert_int_eq(json_dump_file(manifest, stored("manifest.json"), 0), 0);
+        VERIFY_ALONE(FAILED);
+        save_manifest(manifest);
+        assert_contains(text_at(first_of(VERIFY_ALONE(UNCHECKED), "unchecked"), "message"), "newer version");
+    }
+    flip_bit(stored("weights.codes"), 0);
+    VERIFY_ALONE(FAILED);
+
+    static const char *const config_changes[] = {"{'model_type': 'llama9'}", "{'hidden_act': 'new'}"};
+    for (size_t i = 0; i < QF_COUNT(config_changes); i++) {
+        CONVERT(LLAMA);
+        forge_config(config_changes[i]);
+        assert_contains(text_at(first_of(VERIFY_ALONE(UNCHECKED), "unchecked"), "message"), "newer version");
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_newer_writer_is_not_damage);
     tcase_add_loop_test(tests, every_family_and_ternary_form_passes, 0, 2);
     tcase_add_test(tests, every_type_passes);
     tcase_add_test(tests, a_flipped_bit_in_any_file_is_named);
