@@ -1,7 +1,8 @@
 /* What each role is, whatever the family. */
 #include "formats/architecture.h"
 
-#include <fnmatch.h>
+#include "formats/text.h"
+
 #include <stdio.h>
 #include <string.h>
 
@@ -188,15 +189,13 @@ qf_tensor_name qf_name_tensor(const qf_config *config, qf_role role, size_t laye
 }
 
 bool qf_is_derived_buffer(const char *name) {
-    static const char *const patterns[] = {"*rotary_emb.inv_freq", "*rotary_emb.*_cached", "*.attn.bias",
-                                           "*.attn.masked_bias"};
-    for (size_t i = 0; i < QF_COUNT(patterns); i++)
-        if (fnmatch(patterns[i], name, 0) == 0) return true;
-    return false;
+    return qf_matches_any(qf_bare_name(name).text,
+                          "*rotary_emb.*inv_freq *rotary_emb.*_cached *.attn.bias *.attn.masked_bias "
+                          "position_ids causal_mask *._extra_state");
 }
 
 bool qf_is_unused(const qf_architecture *family, const char *name) {
-    for (size_t i = 0; i < QF_COUNT(family->unused) && family->unused[i]; i++)
-        if (fnmatch(family->unused[i], name, 0) == 0) return true;
-    return false;
+    qf_tensor_name bare = qf_bare_name(name);
+    return qf_matches_any(bare.text, "v_head.* value_head.* multiple_choice_head.*") ||
+           (family->unused && qf_matches_any(bare.text, family->unused));
 }

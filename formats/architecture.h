@@ -100,10 +100,6 @@ qf_role_shape qf_shape_of(const qf_config *config, qf_role role);
 
 typedef struct qf_settings qf_settings;
 
-/* Keys from related families and forks that would change the maths. Each is harmless only when it is
- * absent, null, or at its neutral value. */
-void qf_reject_foreign_settings(qf_settings *s);
-
 struct qf_architecture {
     const char *model_type;
     /* A tensor is named [prefix] + (layer_prefix + N + ".") + module + ".weight" or ".bias".
@@ -112,8 +108,7 @@ struct qf_architecture {
     const char *prefix, *layer_prefix;
     const char *modules[QF_KIND_COUNT];
     const char *high_layer_prefix; /* of a second stack, whose numbers start again */
-    const char *other_prefix;      /* that checkpoints may have instead */
-    const char *unused[6];         /* globs for tensors that text doesn't need */
+    const char *unused; /* the bare names of tensors that text doesn't need, as qf_matches_any takes them */
     /* If set, the row is only for configs that name this class in "architectures". */
     const char *class_name;
     bool transposed; /* checkpoints hold the layers' matrices as [in, out] */
@@ -121,14 +116,16 @@ struct qf_architecture {
     void (*read_config)(qf_config *config, qf_settings *settings);
     /* If not NULL, settles what only the tensors can say. */
     bool (*read_tensors)(qf_config *config, const qf_store *store, qf_error *err);
+    /* If not NULL, cuts a checkpoint's fused matrices into the modules that transformers holds: `always`, or
+     * only if they can't be used whole. */
+    bool (*split_fused)(qf_store *store, bool always, qf_error *err);
 };
+
+/* The rows of the table, and then NULL. */
+const qf_architecture *qf_architecture_at(size_t index);
 
 /* NULL when the family is unknown. `class_name` may be NULL. */
 const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name);
-
-typedef struct {
-    char text[256];
-} qf_tensor_name;
 
 /* With the family's prefix. `suffix` is such as "weight". */
 qf_tensor_name qf_name_tensor(const qf_config *config, qf_role role, size_t layer, const char *suffix);
@@ -139,7 +136,7 @@ void qf_list_architectures(char *text, size_t size);
 /* Whether a tensor is a constant that some checkpoints save and no forward pass needs. */
 bool qf_is_derived_buffer(const char *name);
 
-/* Whether it is one of the family's `unused`. */
+/* Whether it is one of the family's `unused`, or a head that a trainer put beside the model's own. */
 bool qf_is_unused(const qf_architecture *family, const char *name);
 
 #endif

@@ -1,12 +1,11 @@
 /* quantization_config with quant_method "bitnet", read as transformers reads it. */
 #include "formats/bitnet.h"
+#include "formats/regex.h"
+#include "formats/text.h"
 
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
-
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
 
 enum { MAX_PATTERNS = 1024, MAX_PATTERN_BYTES = 400 };
 
@@ -34,16 +33,17 @@ static qf_bitnet_form read_form(qf_settings *s) {
 void qf_read_bitnet(qf_config *config, qf_settings *settings) {
     if (!qf_has_bitnet_config(settings->json)) return;
     qf_error problem;
-    qf_settings s = {quantization_of(settings->json), &problem, false};
+    qf_settings s = qf_enter_settings(settings, "quantization_config", &problem);
     config->bitnet.form = read_form(&s);
     config->bitnet.input_norms = qf_setting_flag(&s, "use_rms_norm", false);
     config->bitnet.input_norm_epsilon = (float)qf_setting_positive(&s, "rms_norm_eps", 1e-6);
-    const json_t *kept = qf_json_get(s.json, "modules_to_not_convert");
+    const json_t *kept = qf_setting(&s, "modules_to_not_convert");
     if (kept && (!json_is_array(kept) || json_array_size(kept) > MAX_PATTERNS))
         qf_reject(&s, "modules_to_not_convert must be a list of at most %d names", MAX_PATTERNS);
     if (config->architecture->transposed || config->gates || config->torus.rings)
         qf_reject(&s, "BitNet is not supported for this family");
-    if (s.failed) qf_reject(settings, "quantization_config: %s", problem.text);
+    if (s.is_strict) qf_reject_unread(&s, "quant_method _*", "");
+    qf_leave_settings(settings, "quantization_config", &s);
 }
 
 /* A pattern matches the end of a name, or as a regular expression its start up to a dot. */
@@ -52,20 +52,10 @@ static bool match_module(const char *pattern, const char *name, bool *matches, q
         return qf_fail(err, "modules_to_not_convert must hold strings of at most %d bytes",
                        MAX_PATTERN_BYTES);
     char expression[MAX_PATTERN_BYTES + 64];
-    snprintf(expression, sizeof expression, "(*LIMIT_MATCH=10000)(?:%s)(?:(?<=\\.)|(?=\\.|$))", pattern);
-    int status;
-    PCRE2_SIZE position;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)expression, PCRE2_ZERO_TERMINATED, PCRE2_ANCHORED, &status,
-                                     &position, NULL);
-    pcre2_match_data *match = pcre2_match_data_create(1, NULL);
-    status = code && match ? pcre2_match(code, (PCRE2_SPTR)name, PCRE2_ZERO_TERMINATED, 0, 0, match, NULL)
-                           : PCRE2_ERROR_NULL;
-    pcre2_match_data_free(match);
-    pcre2_code_free(code);
-    if (status < PCRE2_ERROR_NOMATCH)
+    snprintf(expression, sizeof expression, "(?:%s)(?:(?<=\\.)|(?=\\.|$))", pattern);
+    if (!qf_regex_matches(expression, name, matches))
         return qf_fail(err, "modules_to_not_convert: \"%s\" is not a usable pattern", pattern);
-    size_t length = strlen(name), suffix = strlen(pattern);
-    *matches = status >= 0 || (suffix <= length && strcmp(name + length - suffix, pattern) == 0);
+    *matches |= qf_ends_with(name, pattern);
     return true;
 }
 

@@ -110,4 +110,7 @@ static inline size_t qf_torus_bins(const qf_torus *torus) {
  * that we don't implement. config->architecture stays NULL if the family itself is unknown. */
 bool qf_config_parse(qf_config *config, const json_t *json, qf_error *err);
 
+/* For a checkpoint. Also fails on whatever may change the maths: see formats/config_keys.h. */
+bool qf_config_parse_strictly(qf_config *config, const json_t *json, qf_error *err);
+
 #endif

@@ -5,11 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool qf_is_hub_name(const char *text) {
-    const char *slash = strchr(text, '/');
-    return slash && slash != text && slash[1] && !strchr(slash + 1, '/') && text[0] != '.';
-}
-
 /* The variables in the order that huggingface_hub consults them. */
 static bool cache_directory(qf_path *cache, qf_error *err) {
     static const char *const places[][2] = {{"HF_HUB_CACHE", ""},
@@ -24,12 +19,24 @@ static bool cache_directory(qf_path *cache, qf_error *err) {
     return qf_path_format(cache, err, ".cache/huggingface/hub");
 }
 
+static bool name_repository(qf_path *repository, qf_path *cache, const char *name, qf_error *err) {
+    int first = (int)strcspn(name, "/");
+    return cache_directory(cache, err) &&
+           qf_path_format(repository, err, "%s/models--%.*s%s%s", cache->text, first, name,
+                          name[first] ? "--" : "", name + first + !!name[first]);
+}
+
+bool qf_is_hub_name(const char *text) {
+    const char *slash = strchr(text, '/');
+    if (slash) return slash != text && slash[1] && !strchr(slash + 1, '/') && text[0] != '.';
+    qf_path repository, cache;
+    qf_error too_long;
+    return name_repository(&repository, &cache, text, &too_long) && qf_is_directory(repository.text);
+}
+
 bool qf_find_in_hub_cache(qf_path *snapshot, const char *name, qf_error *err) {
     qf_path cache, repository, reference;
-    int org_length = (int)strcspn(name, "/");
-    if (!cache_directory(&cache, err) ||
-        !qf_path_format(&repository, err, "%s/models--%.*s--%s", cache.text, org_length, name,
-                        name + org_length + 1) ||
+    if (!name_repository(&repository, &cache, name, err) ||
         !qf_path_join(&reference, repository.text, "refs/main", err))
         return false;
     if (!qf_is_directory(repository.text))

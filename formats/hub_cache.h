@@ -4,7 +4,7 @@
 
 #include "formats/file.h"
 
-/* Whether the text has the form org/name. */
+/* Whether the text has the form org/name, or is a cached model's name that has no organisation. */
 bool qf_is_hub_name(const char *text);
 
 /* Finds the snapshot of the main branch of org/name, in the cache that the environment selects. */

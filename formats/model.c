@@ -1,5 +1,6 @@
 #include "formats/model.h"
 
+#include "formats/adapter_signs.h"
 #include "formats/bitnet.h"
 
 #include <stdio.h>
@@ -18,16 +19,9 @@ static qf_tensor_name name_of(const binder *b, qf_role role, size_t layer, const
     return qf_name_tensor(&b->model->config, role, layer, suffix);
 }
 
-/* Finds a tensor, with the family's prefix or else with its other or none, and marks it as used. */
+/* Finds a tensor, and marks it as used. */
 static const qf_entry *claim(const binder *b, const qf_tensor_name *name) {
-    const qf_architecture *family = b->model->config.architecture;
-    const qf_entry *entry = qf_store_find(b->store, name->text);
-    if (!entry && strncmp(name->text, family->prefix, strlen(family->prefix)) == 0) {
-        char other[2 * sizeof name->text];
-        stpcpy(stpcpy(other, family->other_prefix ? family->other_prefix : ""),
-               name->text + strlen(family->prefix));
-        entry = qf_store_find(b->store, other);
-    }
+    const qf_entry *entry = qf_store_find_like(b->store, name->text);
     if (entry) b->used[entry - b->store->entries] = true;
     return entry;
 }
@@ -218,14 +212,21 @@ static bool check_not_quantized(const qf_store *store, const json_t *config, qf_
     return true;
 }
 
+/* A conversion that lists the keys it ignored was checked for all others, and no others may appear in it. */
+static bool is_read_strictly(const qf_store *store) {
+    if (store->kind != QF_STORE_CONVERTED) return store->kind == QF_STORE_SAFETENSORS;
+    return qf_json_get(qf_json_get(store->manifest, "source"), "ignored_keys");
+}
+
 static qf_binding bind_with_config(qf_model *model, const qf_store *store, const json_t *config,
                                    qf_error *err) {
-    if (!check_not_quantized(store, config, err)) return QF_BAD_MODEL;
+    if (!qf_check_no_adapter(store, err) || !check_not_quantized(store, config, err)) return QF_BAD_MODEL;
     if (!config) {
         qf_set_error(err, "there is no config.json to say what architecture this is");
         return QF_UNKNOWN_ARCHITECTURE;
     }
-    if (!qf_config_parse(&model->config, config, err)) {
+    if (!(is_read_strictly(store) ? qf_config_parse_strictly : qf_config_parse)(&model->config, config,
+                                                                                err)) {
         qf_add_context(err, "config.json");
         return model->config.architecture ? QF_BAD_MODEL : QF_UNKNOWN_ARCHITECTURE;
     }
@@ -241,11 +242,8 @@ static qf_binding bind_with_config(qf_model *model, const qf_store *store, const
 qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err) {
     memset(model, 0, sizeof *model);
     const char *directory = store->directory.text;
-    json_t *config = json_incref(store->config);
-    if (!config && qf_has_file(directory, "config.json")) {
-        config = qf_json_load(directory, "config.json", QF_MAX_CONFIG_BYTES, QF_JSON_FOREIGN, err);
-        if (!config) return QF_BAD_MODEL;
-    }
+    json_t *config;
+    if (!qf_store_load_config(store, &config, err)) return QF_BAD_MODEL;
     qf_binding binding = bind_with_config(model, store, config, err);
     if (binding != QF_BOUND && store->kind == QF_STORE_GGUF)
         qf_add_context(err, "%s, read as a checkpoint whose config.json is its metadata",

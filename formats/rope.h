@@ -5,8 +5,9 @@
 #include "formats/config.h"
 #include "formats/settings.h"
 
-/* Sets config->rope from the old or the new keys. Needs config->context, and extends it for YaRN.
- * `default_share` is the part of a head that is turned, or 0 if the family always turns it all. */
+/* Sets config->rope from the old or the new keys. Needs config->context, extends it for YaRN and may cut it
+ * for LongRoPE. `default_share` is the part of a head that is turned, or 0 if the family always turns it all.
+ */
 void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta, double default_share);
 
 /* The angle per position of the pair (i, i + width / 2), in radians. */

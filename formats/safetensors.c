@@ -1,15 +1,7 @@
 #include "formats/safetensors.h"
 
-#include "formats/gguf_signs.h"
-
-#include <dirent.h>
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-
-#define SINGLE_NAME "model.safetensors"
-#define INDEX_NAME "model.safetensors.index.json"
 
 typedef struct {
     const char *name;
@@ -132,97 +124,4 @@ bool qf_safetensors_read_file(qf_store *store, const char *name, qf_error *err) 
     const qf_mapping *file = qf_store_map(store, name, err);
     if (!file || !qf_path_join(&path, store->directory.text, name, err)) return false;
     return qf_safetensors_parse(store, file->data, file->size, err) || qf_fail_in(err, "%s", path.text);
-}
-
-/* Fills `shards`, used as a set, with the files that the index names. All of them must be there. */
-static bool list_shards(const char *directory, json_t *weight_map, json_t *shards, qf_error *err) {
-    if (!json_object_size(weight_map)) return qf_fail(err, "weight_map is missing or empty");
-    if (json_object_size(weight_map) > QF_MAX_TENSORS)
-        return qf_fail(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
-    qf_error missing = {""};
-    const char *tensor;
-    json_t *file;
-    json_object_foreach (weight_map, tensor, file) {
-        const char *name = json_string_value(file);
-        if (!name) return qf_fail(err, "the file of tensor %s is not a string", tensor);
-        if (!qf_is_inner_name(name))
-            return qf_fail(err, "the file name \"%s\" leads out of the directory", name);
-        if (json_object_get(shards, name)) continue;
-        if (json_object_set_new(shards, name, json_true())) return qf_fail(err, "out of memory");
-        if (qf_has_file(directory, name)) continue;
-        qf_error earlier = missing;
-        qf_set_error(&missing, "%s%s%s", earlier.text, earlier.text[0] ? ", " : "", name);
-    }
-    return !missing.text[0] || qf_fail(err, "missing shards, to be downloaded again: %s", missing.text);
-}
-
-/* Reads every shard, and takes each tensor found off the weight map. */
-static bool read_shards(qf_store *store, json_t *shards, json_t *weight_map, qf_error *err) {
-    for (void *at = json_object_iter(shards); at; at = json_object_iter_next(shards, at))
-        if (!qf_safetensors_read_file(store, json_object_iter_key(at), err)) return false;
-    for (size_t i = 0; i < store->entry_count; i++) json_object_del(weight_map, store->entries[i].name);
-    void *absent = json_object_iter(weight_map);
-    return !absent || qf_fail(err, "%s: tensor %s is in " INDEX_NAME " but in none of the shards",
-                              store->directory.text, json_object_iter_key(absent));
-}
-
-static bool read_index(qf_store *store, qf_error *err) {
-    const char *directory = store->directory.text;
-    json_t *index = qf_json_load(directory, INDEX_NAME, QF_MAX_HEADER_BYTES, QF_JSON_FOREIGN, err);
-    if (!index) return false;
-    json_t *weight_map = json_object_get(index, "weight_map"), *shards = json_object();
-    bool ok =
-        (list_shards(directory, weight_map, shards, err) || qf_fail_in(err, "%s/" INDEX_NAME, directory)) &&
-        read_shards(store, shards, weight_map, err);
-    json_decref(shards);
-    json_decref(index);
-    return ok;
-}
-
-static bool has_suffix(const char *name, const char *suffix) {
-    const char *dot = strrchr(name, '.');
-    return name[0] != '.' && dot && strcasecmp(dot, suffix) == 0;
-}
-
-/* Without the usual names, a lone safetensors file is the checkpoint. */
-static bool read_lone_file(qf_store *store, qf_error *err) {
-    const char *directory = store->directory.text;
-    DIR *listing = opendir(directory);
-    if (!listing) return qf_fail(err, "%s: %s", directory, strerror(errno));
-    struct dirent found = {0}, pickle = {0}, gguf = {0};
-    size_t count = 0;
-    for (struct dirent *entry; (entry = readdir(listing));) {
-        const char *name = entry->d_name;
-        if (has_suffix(name, ".safetensors") && !count++) memcpy(found.d_name, name, strlen(name));
-        if ((has_suffix(name, ".bin") && strstr(name, "model")) || has_suffix(name, ".pt") ||
-            has_suffix(name, ".pth"))
-            memcpy(pickle.d_name, name, strlen(name) + 1);
-        if (has_suffix(name, ".gguf") && (!gguf.d_name[0] || strcmp(name, gguf.d_name) < 0))
-            memcpy(gguf.d_name, name, strlen(name) + 1);
-    }
-    closedir(listing);
-    if (count > 1 || strstr(found.d_name, "-of-"))
-        return qf_fail(err,
-                       "%s has shards or several checkpoints but no " INDEX_NAME
-                       "; download the index, or name one file",
-                       directory);
-    if (count) return qf_safetensors_read_file(store, found.d_name, err);
-    qf_path path;
-    if (gguf.d_name[0] && qf_path_join(&path, directory, gguf.d_name, err))
-        return qf_refuse_gguf(path.text, err) ||
-               qf_fail_in(err, "%s holds GGUF, so name one of its files", directory);
-    if (!pickle.d_name[0])
-        return qf_fail(err, "%s is not a model directory: it has no .safetensors file and no manifest.json",
-                       directory);
-    return qf_fail(err,
-                   "%s has only %s, a PyTorch pickle; download the model's safetensors files, or load it in "
-                   "transformers and call save_pretrained",
-                   directory, pickle.d_name);
-}
-
-bool qf_safetensors_read_directory(qf_store *store, qf_error *err) {
-    if (qf_has_file(store->directory.text, SINGLE_NAME))
-        return qf_safetensors_read_file(store, SINGLE_NAME, err);
-    if (qf_has_file(store->directory.text, INDEX_NAME)) return read_index(store, err);
-    return read_lone_file(store, err);
 }

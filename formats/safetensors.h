@@ -1,4 +1,4 @@
-/* Reading safetensors checkpoints: one file, or shards with an index. */
+/* Reading a safetensors file. */
 #ifndef FORMATS_SAFETENSORS_H
 #define FORMATS_SAFETENSORS_H
 
@@ -12,8 +12,5 @@ bool qf_safetensors_parse(qf_store *store, const uint8_t *bytes, size_t size, qf
 
 /* Maps a file of the store's directory and adds its tensors. */
 bool qf_safetensors_read_file(qf_store *store, const char *name, qf_error *err);
-
-/* Finds the checkpoint in the store's directory and adds its tensors. */
-bool qf_safetensors_read_directory(qf_store *store, qf_error *err);
 
 #endif

@@ -1,10 +1,13 @@
 #include "formats/store.h"
 
+#include "formats/architecture.h"
+#include "formats/checkpoint.h"
+#include "formats/config.h"
 #include "formats/gguf_signs.h"
 #include "formats/hub_cache.h"
 #include "formats/manifest.h"
 #include "formats/plain_planes.h"
-#include "formats/safetensors.h"
+#include "formats/text.h"
 #include "formats/topogpt2_config.h"
 
 #include <errno.h>
@@ -61,7 +64,7 @@ static bool read_shape(qf_entry *entry, const json_t *shape, qf_error *err) {
     return true;
 }
 
-qf_entry *qf_store_add(qf_store *store, const char *name, const json_t *shape, qf_error *err) {
+qf_entry *qf_store_add_copy(qf_store *store, const char *name, qf_entry like, qf_error *err) {
     if (store->entry_count == QF_MAX_TENSORS) {
         qf_set_error(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
         return NULL;
@@ -70,12 +73,61 @@ qf_entry *qf_store_add(qf_store *store, const char *name, const json_t *shape, q
     if (!entries) return NULL;
     store->entries = entries;
     qf_entry *entry = &entries[store->entry_count++];
-    *entry = (qf_entry){.name = copy_name(name, err)};
-    return entry->name && read_shape(entry, shape, err) ? entry : NULL;
+    *entry = like;
+    entry->name = copy_name(name, err);
+    return entry->name ? entry : NULL;
+}
+
+qf_entry *qf_store_add(qf_store *store, const char *name, const json_t *shape, qf_error *err) {
+    qf_entry *entry = qf_store_add_copy(store, name, (qf_entry){0}, err);
+    return entry && read_shape(entry, shape, err) ? entry : NULL;
+}
+
+bool qf_store_note_ignored(qf_store *store, const char *key, qf_error *err) {
+    if (!store->ignored_keys) store->ignored_keys = json_array();
+    return json_array_append_new(store->ignored_keys, json_string(key)) == 0 || qf_fail(err, "out of memory");
 }
 
 static int by_name(const void *a, const void *b) {
     return strverscmp(((const qf_entry *)a)->name, ((const qf_entry *)b)->name);
+}
+
+/* The length of the first part of a name, with its dot, if that matches one of the globs. */
+static size_t matching_part(const char *name, const char *globs) {
+    qf_tensor_name part;
+    size_t length = strcspn(name, ".");
+    if (!name[length] || length >= sizeof part.text) return 0;
+    *(char *)mempcpy(part.text, name, length) = '\0';
+    return qf_matches_any(part.text, globs) ? length + 1 : 0;
+}
+
+qf_tensor_name qf_bare_name(const char *name) {
+    qf_tensor_name bare;
+    size_t used = 0;
+    for (size_t length; *name; name += length) {
+        length = *name == '_' ? matching_part(name, "_orig_mod _*_wrapped_module") : 0;
+        if (!length && !used)
+            length =
+                matching_part(name, "model transformer language_model module base_model pretrained_model");
+        if (length) continue;
+        length = (size_t)(strchrnul(name, '.') - name);
+        length += name[length] == '.';
+        if (used + length >= sizeof bare.text) return (qf_tensor_name){""};
+        memcpy(bare.text + used, name, length);
+        used += length;
+    }
+    bare.text[used] = '\0';
+    return bare;
+}
+
+static bool index_bare_names(qf_store *store, qf_error *err) {
+    json_decref(store->bare_names);
+    store->bare_names = json_object();
+    for (size_t i = store->entry_count; i--;)
+        if (json_object_set_new_nocheck(store->bare_names, qf_bare_name(store->entries[i].name).text,
+                                        json_integer((json_int_t)i)))
+            return qf_fail(err, "out of memory");
+    return true;
 }
 
 bool qf_store_sort(qf_store *store, qf_error *err) {
@@ -85,12 +137,25 @@ bool qf_store_sort(qf_store *store, qf_error *err) {
         if (by_name(&store->entries[i - 1], &store->entries[i]) == 0)
             return qf_fail(err, "%s: tensor %s is stored twice", store->directory.text,
                            store->entries[i].name);
-    return true;
+    return index_bare_names(store, err);
 }
 
 const qf_entry *qf_store_find(const qf_store *store, const char *name) {
     qf_entry key = {.name = (char *)name};
     return bsearch(&key, store->entries, store->entry_count, sizeof key, by_name);
+}
+
+const qf_entry *qf_store_find_like(const qf_store *store, const char *name) {
+    const qf_entry *entry = qf_store_find(store, name);
+    const json_t *index = entry ? NULL : json_object_get(store->bare_names, qf_bare_name(name).text);
+    return index ? &store->entries[json_integer_value(index)] : entry;
+}
+
+bool qf_store_load_config(const qf_store *store, json_t **config, qf_error *err) {
+    *config = json_incref(store->config);
+    if (*config || !qf_has_file(store->directory.text, "config.json")) return true;
+    *config = qf_json_load(store->directory.text, "config.json", QF_MAX_CONFIG_BYTES, QF_JSON_PYTHON, err);
+    return *config != NULL;
 }
 
 /* Some checkpoints carry an unrelated manifest.json. */
@@ -105,7 +170,7 @@ bool qf_is_converted(const char *directory) {
 
 static bool read_directory(qf_store *store, qf_error *err) {
     const char *directory = store->directory.text;
-    if (!goes_by_manifest(directory)) return qf_safetensors_read_directory(store, err);
+    if (!goes_by_manifest(directory)) return qf_checkpoint_read_directory(store, err);
     if (qf_is_plain_planes(directory)) return qf_plain_read(store, err);
     store->kind = QF_STORE_CONVERTED;
     store->manifest = qf_manifest_load(directory, err);
@@ -129,12 +194,20 @@ static bool read_path(qf_store *store, const char *path, qf_error *err) {
                read_directory(store, err);
     if (qf_is_gguf(path)) return qf_refuse_gguf(path, err);
     return qf_path_directory(&store->directory, path, err) &&
-           qf_safetensors_read_file(store, basename(path), err);
+           qf_checkpoint_read_file(store, basename(path), err);
+}
+
+static bool split_fused(qf_store *store, qf_error *err) {
+    const qf_architecture *family;
+    for (size_t i = 0; store->kind == QF_STORE_SAFETENSORS && (family = qf_architecture_at(i)); i++)
+        if (family->split_fused && !family->split_fused(store, false, err)) return false;
+    return true;
 }
 
 bool qf_store_open(qf_store *store, const char *path, qf_error *err) {
     *store = (qf_store){0};
-    if (read_path(store, path, err) && qf_store_sort(store, err) && qf_imply_topogpt2_files(store, err))
+    if (read_path(store, path, err) && qf_store_sort(store, err) && split_fused(store, err) &&
+        qf_imply_topogpt2_files(store, err))
         return true;
     qf_store_close(store);
     return false;
@@ -148,6 +221,10 @@ void qf_store_close(qf_store *store) {
     }
     free(store->entries);
     free(store->files);
+    if (store->adapter) qf_store_close(store->adapter);
+    free(store->adapter);
+    json_decref(store->ignored_keys);
+    json_decref(store->bare_names);
     json_decref(store->manifest);
     json_decref(store->config);
     json_decref(store->implied_files);

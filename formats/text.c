@@ -1,6 +1,8 @@
 #include "formats/text.h"
 
 #include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,6 +11,20 @@
 
 size_t qf_bom_length(const void *bytes, size_t size) {
     return size >= 3 && memcmp(bytes, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+}
+
+bool qf_ends_with(const char *text, const char *ending) {
+    size_t length = strlen(text), own = strlen(ending);
+    return own <= length && strcmp(text + length - own, ending) == 0;
+}
+
+bool qf_matches_any(const char *name, const char *globs) {
+    for (size_t length; (length = strcspn(globs, " ")); globs += length + strspn(globs + length, " ")) {
+        char glob[64];
+        snprintf(glob, sizeof glob, "%.*s", (int)length, globs);
+        if (fnmatch(glob, name, 0) == 0) return true;
+    }
+    return false;
 }
 
 bool qf_check_utf8(const char *bytes, size_t size, qf_error *err) {

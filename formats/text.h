@@ -16,6 +16,11 @@ bool qf_read_text(qf_text *text, const char *path, size_t max_bytes, qf_error *e
 /* Fails, naming the line, unless the bytes are UTF-8 without NULs. */
 bool qf_check_utf8(const char *bytes, size_t size, qf_error *err);
 
+bool qf_ends_with(const char *text, const char *ending);
+
+/* Whether the name matches one of some globs, which are separated by spaces. */
+bool qf_matches_any(const char *name, const char *globs);
+
 /* The length of the UTF-8 byte-order mark that the bytes start with: 3 or 0. */
 size_t qf_bom_length(const void *bytes, size_t size);
 

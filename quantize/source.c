@@ -71,6 +71,8 @@ void qq_source_close(qq_source *source) {
 
 void qq_source_release_entry(const qq_source *source, const qf_entry *entry) {
     const qf_store *store = &source->store;
+    if (store->adapter)
+        qf_release_pages(store->adapter->files[0].mapping.data, store->adapter->files[0].mapping.size);
     for (size_t i = 0; i < store->file_count; i++) {
         const qf_mapping *file = &store->files[i].mapping;
         size_t offset = (uintptr_t)entry->tensor.part[QF_PART_VALUES] - (uintptr_t)file->data;

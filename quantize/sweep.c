@@ -86,9 +86,10 @@ size_t qq_sweep_bytes(const qq_plan *plan, bool (*wants)(const qq_item *item)) {
 }
 
 /* Any band of a transposed tensor touches all of its pages. A large one gets rounds to itself, and
- * each round's rows are copied out first. */
+ * each round's rows are copied out first, unless they are a view's, which goes by their place. */
 static bool needs_gathering(const qq_item *item) {
-    return item->source.transposed && !item->source.planes && item->entry->bytes > GATHER_ABOVE;
+    return item->source.transposed && !item->source.planes && item->source.encoding->id != QF_FOREIGN &&
+           item->entry->bytes > GATHER_ABOVE;
 }
 
 static bool gather_round(qq_sweeper *sweeper, qf_error *err) {

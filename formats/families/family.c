@@ -8,23 +8,28 @@
 
 static const qf_architecture *const lists[] = {qf_plain_decoders, qf_hrm_text, qf_qwen3_5, qf_topogpt2};
 
-const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name) {
+const qf_architecture *qf_architecture_at(size_t index) {
     for (size_t i = 0; i < QF_COUNT(lists); i++)
-        for (const qf_architecture *family = lists[i]; family->model_type; family++) {
-            bool class_fits =
-                !family->class_name || (class_name && strcasecmp(class_name, family->class_name) == 0);
-            if (class_fits && strcasecmp(model_type, family->model_type) == 0) return family;
-        }
+        for (const qf_architecture *family = lists[i]; family->model_type; family++)
+            if (!index--) return family;
     return NULL;
 }
 
+const qf_architecture *qf_find_architecture(const char *model_type, const char *class_name) {
+    const qf_architecture *family;
+    for (size_t i = 0; (family = qf_architecture_at(i)); i++) {
+        bool class_fits =
+            !family->class_name || (class_name && strcasecmp(class_name, family->class_name) == 0);
+        if (class_fits && strcasecmp(model_type, family->model_type) == 0) break;
+    }
+    return family;
+}
+
 void qf_list_architectures(char *text, size_t size) {
-    size_t used = 0;
-    for (size_t i = 0; i < QF_COUNT(lists); i++)
-        for (const qf_architecture *family = lists[i]; family->model_type && used < size; family++)
-            if (family == qf_find_architecture(family->model_type, NULL))
-                used +=
-                    (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", family->model_type);
+    const qf_architecture *family;
+    for (size_t i = 0, used = 0; used < size && (family = qf_architecture_at(i)); i++)
+        if (family == qf_find_architecture(family->model_type, NULL))
+            used += (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", family->model_type);
 }
 
 qf_activation qf_read_activation(qf_settings *s, const char *key, const char *fallback) {
@@ -57,13 +62,15 @@ void qf_read_decoder(qf_config *c, qf_settings *s, qf_decoder_defaults defaults)
     c->norm_epsilon = (float)qf_setting_positive(s, "rms_norm_eps", 1e-6);
     c->activation = qf_read_activation(s, "hidden_act", "silu");
     c->tied = qf_setting_flag(s, "tie_word_embeddings", defaults.tied);
+    if (qf_json_is(qf_json_get(s->json, "hidden_activation"), qf_setting_text(s, "hidden_act", "silu")))
+        qf_setting(s, "hidden_activation"); /* Gemma's spelling, which some trainers add to every model */
     qf_read_rope(c, s, defaults.theta, defaults.rope_share);
     for (size_t i = 0; i < c->layers; i++)
         c->layer[i] = (qf_layer_traits){.rope = true, .score_scale = 1 / sqrtf((float)c->head_dim)};
 }
 
 const json_t *qf_read_layer_list(const qf_config *c, qf_settings *s, const char *key) {
-    const json_t *list = qf_json_get(s->json, key);
+    const json_t *list = qf_setting(s, key);
     if (!list || json_array_size(list) >= c->layers) return list;
     qf_reject(s, "%s must be a list with an entry for each of the %zu layers", key, c->layers);
     return NULL;

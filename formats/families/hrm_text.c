@@ -1,7 +1,12 @@
 /* HRM-Text: two stacks that run in cycles, with gated attention and norms that have no weights. */
 #include "formats/families/family.h"
 
+#include "formats/text.h"
+
 #include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void read_config(qf_config *c, qf_settings *s) {
     qf_read_decoder(c, s, (qf_decoder_defaults){.head_dim = 128, .context = 2048, .theta = 1e4});
@@ -19,7 +24,8 @@ static void read_config(qf_config *c, qf_settings *s) {
 
 static size_t count_matches(const qf_store *store, const char *glob) {
     size_t count = 0;
-    for (size_t i = 0; i < store->entry_count; i++) count += fnmatch(glob, store->entries[i].name, 0) == 0;
+    for (size_t i = 0; i < store->entry_count; i++)
+        count += fnmatch(glob, qf_bare_name(store->entries[i].name).text, 0) == 0;
     return count;
 }
 
@@ -36,10 +42,55 @@ static bool read_tensors(qf_config *c, const qf_store *store, qf_error *err) {
     return true;
 }
 
+typedef struct {
+    const char *ending;
+    size_t count;
+    const char *pieces[4];
+} fusion;
+
+static const fusion fusions[] = {
+    {".attn.gqkv_proj.weight",
+     4,
+     {".self_attn.gate_proj.weight", ".self_attn.q_proj.weight", ".self_attn.k_proj.weight",
+      ".self_attn.v_proj.weight"}},
+    {".mlp.gate_up_proj.weight", 2, {".mlp.gate_proj.weight", ".mlp.up_proj.weight"}},
+    {".attn.o_proj.weight", 1, {".self_attn.o_proj.weight"}},
+    {".attn.o_proj.bias", 1, {".self_attn.o_proj.bias"}},
+};
+
+/* Adds the pieces to the store, and moves the last into the place of the whole. */
+static bool split(qf_store *store, size_t index, const fusion *how, qf_error *err) {
+    qf_entry piece = store->entries[index];
+    if (!piece.rank || piece.shape[0] % how->count) return true; /* binding will say what is wrong */
+    piece.shape[0] /= how->count;
+    piece.tensor.rows /= how->count;
+    piece.bytes /= how->count;
+    for (size_t i = 0; i < how->count; i++, piece.tensor.part[QF_PART_VALUES] += piece.bytes) {
+        qf_tensor_name name;
+        snprintf(name.text, sizeof name.text, "%.*s%s", (int)(strlen(piece.name) - strlen(how->ending)),
+                 piece.name, how->pieces[i]);
+        if (!qf_store_add_copy(store, name.text, piece, err)) return false;
+    }
+    free(piece.name);
+    store->entries[index] = store->entries[--store->entry_count];
+    return true;
+}
+
+/* transformers fuses the weights when it saves them, but not their biases. */
+static bool split_fused(qf_store *store, bool always, qf_error *err) {
+    if (!always && !qf_store_find_like(store, "L_module.layers.0.self_attn.q_proj.bias") &&
+        !qf_store_find_like(store, "L_module.layers.0.mlp.up_proj.bias"))
+        return true;
+    for (size_t i = store->entry_count; i--;)
+        for (const fusion *how = fusions; how < fusions + QF_COUNT(fusions); how++)
+            if (qf_ends_with(store->entries[i].name, how->ending) && !split(store, i, how, err)) return false;
+    return qf_store_sort(store, err);
+}
+
 #define HRM_TEXT                                                                                             \
     "hrm_text", .prefix = "model.", .layer_prefix = "L_module.layers.",                                      \
                 .high_layer_prefix = "H_module.layers.", .read_config = read_config,                         \
-                .read_tensors = read_tensors
+                .read_tensors = read_tensors, .split_fused = split_fused
 #define SHARED_MODULES                                                                                       \
     [QF_ROLE_EMBEDDING] = "embed_tokens", [QF_ROLE_HEAD] = "lm_head", [QF_ROLE_LOW_START] = "z_L_init$",     \
     [QF_ROLE_DOWN] = "mlp.down_proj"

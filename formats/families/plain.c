@@ -28,11 +28,24 @@ static void read_layer_types(qf_config *c, qf_settings *s, size_t window) {
     }
 }
 
+/* These families have no window, but one that is switched off or spans the context changes nothing. */
+static void read_no_window(qf_config *c, qf_settings *s) {
+    double window = json_number_value(qf_json_get(s->json, "sliding_window"));
+    if (window >= (double)c->context || json_is_false(qf_setting(s, "use_sliding_window")))
+        qf_setting(s, "sliding_window");
+    read_layer_types(c, s, 0);
+}
+
 static void read_llama(qf_config *c, qf_settings *s) {
     qf_read_decoder(c, s, (qf_decoder_defaults){.context = 2048, .theta = 1e4});
     read_attention_bias(c, s);
     c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
-    read_layer_types(c, s, 0);
+    read_no_window(c, s);
+}
+
+static size_t read_switched_window(qf_settings *s, size_t fallback) {
+    qf_setting(s, "sliding_window");
+    return qf_setting_flag(s, "use_sliding_window", false) ? read_window(s, fallback) : 0;
 }
 
 static void read_mistral(qf_config *c, qf_settings *s) {
@@ -43,8 +56,8 @@ static void read_mistral(qf_config *c, qf_settings *s) {
 }
 
 static void read_qwen_windows(qf_config *c, qf_settings *s) {
-    size_t window = qf_setting_flag(s, "use_sliding_window", false) ? read_window(s, 4096) : 0, first = 28;
-    const json_t *full_layers = qf_json_get(s->json, "max_window_layers");
+    size_t window = read_switched_window(s, 4096), first = 28;
+    const json_t *full_layers = qf_setting(s, "max_window_layers");
     if (full_layers && !qf_json_to_size(full_layers, &first))
         qf_reject(s, "max_window_layers must be a whole number");
     for (size_t i = first; i < c->layers; i++) c->layer[i].window = window;
@@ -68,7 +81,7 @@ static void read_smollm3(qf_config *c, qf_settings *s) {
     qf_read_decoder(c, s, (qf_decoder_defaults){.kv_heads = 4, .context = 32768, .theta = 2e6, .tied = true});
     read_attention_bias(c, s);
     c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
-    size_t window = qf_setting_flag(s, "use_sliding_window", false) ? read_window(s, 0) : 0;
+    size_t window = read_switched_window(s, 0);
     size_t interval = qf_setting_size(s, "no_rope_layer_interval", 4, INT32_MAX);
     const json_t *uses_rope = qf_read_layer_list(c, s, "no_rope_layers"); /* 1 means RoPE, despite the name */
     for (size_t i = 0; i < c->layers; i++) {
@@ -87,7 +100,7 @@ static void read_bitnet(qf_config *c, qf_settings *s) {
     c->norm_epsilon = (float)qf_setting_positive(s, "rms_norm_eps", 1e-5);
     c->activation = qf_read_activation(s, "hidden_act", "relu2");
     read_attention_bias(c, s);
-    read_layer_types(c, s, 0);
+    read_no_window(c, s);
 }
 
 /* 1bitLLM's reproductions of BitNet b1.58, whose own code always rounds. */
@@ -100,16 +113,24 @@ static void read_1bitllm(qf_config *c, qf_settings *s) {
         qf_reject(s, "weight_bits other than 1 are not supported");
 }
 
+/* transformers takes Llama's spelling too. */
+static size_t read_aliased(qf_settings *s, const char *key, const char *alias, size_t fallback, size_t max) {
+    size_t size = qf_setting_size(s, key, qf_setting_size(s, alias, fallback, max), max);
+    if (size != qf_setting_size(s, alias, size, max))
+        qf_doubt(s, "%s and %s are one setting, but differ; add --ignore-key for the wrong one", key, alias);
+    return size;
+}
+
 static void read_gpt2(qf_config *c, qf_settings *s) {
     c->vocab = qf_setting_size(s, "vocab_size", 50257, QF_MAX_DIMENSION);
-    c->hidden = qf_setting_size(s, "n_embd", 768, QF_MAX_DIMENSION);
+    c->hidden = read_aliased(s, "n_embd", "hidden_size", 768, QF_MAX_DIMENSION);
     c->inner = qf_setting_size(s, "n_inner", 4 * c->hidden, QF_MAX_DIMENSION);
-    c->layers = qf_setting_size(s, "n_layer", 12, QF_MAX_LAYERS);
+    c->layers = read_aliased(s, "n_layer", "num_hidden_layers", 12, QF_MAX_LAYERS);
     c->heads = c->kv_heads = qf_setting_size(s, "num_attention_heads",
                                              qf_setting_size(s, "n_head", 12, QF_MAX_HEADS), QF_MAX_HEADS);
     c->head_dim = c->hidden / c->heads;
     if (c->hidden % c->heads) qf_reject(s, "n_embd must be a multiple of n_head");
-    c->context = qf_setting_size(s, "n_positions", 1024, QF_MAX_DIMENSION);
+    c->context = read_aliased(s, "n_positions", "max_position_embeddings", 1024, QF_MAX_DIMENSION);
     c->norm_epsilon = (float)qf_setting_positive(s, "layer_norm_epsilon", 1e-5);
     c->activation = qf_read_activation(s, "activation_function", "gelu_new");
     c->tied = qf_setting_flag(s, "tie_word_embeddings", true);

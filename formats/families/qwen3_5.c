@@ -1,5 +1,7 @@
 /* Qwen3.5's text model: gated DeltaNet layers, with gated attention in every few. */
+#include "formats/config_keys.h"
 #include "formats/families/family.h"
+#include "formats/text.h"
 
 static void read_layer_kinds(qf_config *c, qf_settings *s) {
     const json_t *types = qf_read_layer_list(c, s, "layer_types");
@@ -31,20 +33,27 @@ static void read_text(qf_config *c, qf_settings *s) {
     if (c->delta.value_heads % c->delta.key_heads)
         qf_reject(s, "linear_num_value_heads must be a multiple of linear_num_key_heads");
     if (!qf_setting_flag(s, "attn_output_gate", true)) qf_reject(s, "attn_output_gate must be true");
+    if (!qf_matches_any(qf_setting_text(s, "output_gate_type", "swish"), "swish silu"))
+        qf_doubt(s, "output_gate_type must be swish");
     read_layer_kinds(c, s);
 }
 
 static void read_multimodal(qf_config *c, qf_settings *s) {
     qf_error problem;
-    qf_settings text = {qf_json_get(s->json, "text_config"), &problem, false};
+    qf_settings text = qf_enter_settings(s, "text_config", &problem);
     read_text(c, &text);
-    qf_reject_foreign_settings(&text);
-    if (text.failed) qf_reject(s, "text_config: %s", problem.text);
+    qf_check_other_keys(&text);
+    qf_leave_settings(s, "text_config", &text);
+    const char *key;
+    json_t *value;
+    json_object_foreach ((json_t *)text.json, key, value) {
+        if (json_equal(value, json_object_get(s->json, key))) qf_setting(s, key); /* a trainer's copy */
+    }
     c->tied |= qf_setting_flag(s, "tie_word_embeddings", false);
 }
 
 #define QWEN3_5                                                                                              \
-    .layer_prefix = "layers.", .unused = {"model.visual.*", "mtp.*"},                                        \
+    .layer_prefix = "layers.", .unused = "visual.* mtp.*",                                                   \
     .modules = {LLAMA_MODULES,                                                                               \
                 [QF_ROLE_Q_NORM] = "self_attn.q_norm",                                                       \
                 [QF_ROLE_K_NORM] = "self_attn.k_norm",                                                       \
@@ -59,9 +68,7 @@ static void read_multimodal(qf_config *c, qf_settings *s) {
                 [QF_ROLE_DELTA_OUT] = "linear_attn.out_proj"}
 
 const qf_architecture qf_qwen3_5[] = {
-    {"qwen3_5", QWEN3_5, .prefix = "model.language_model.", .other_prefix = "model.",
-     .read_config = read_multimodal},
-    {"qwen3_5_text", QWEN3_5, .prefix = "model.", .other_prefix = "model.language_model.",
-     .read_config = read_text},
+    {"qwen3_5", QWEN3_5, .prefix = "model.language_model.", .read_config = read_multimodal},
+    {"qwen3_5_text", QWEN3_5, .prefix = "model.", .read_config = read_text},
     {0},
 };

@@ -9,7 +9,7 @@ static void read_config(qf_config *c, qf_settings *s) {
     torus->rings = qf_setting_size(s, "torus_rings", QF_REQUIRED, QF_MAX_TORUS_SIDE);
     torus->angles = qf_setting_size(s, "torus_angles", QF_REQUIRED, QF_MAX_TORUS_SIDE);
     torus->spectral_layers = qf_setting_size(s, "num_spectral_layers", QF_REQUIRED, QF_MAX_SPECTRAL_LAYERS);
-    if (!qf_json_get(s->json, "num_experts")) return;
+    if (!qf_setting(s, "num_experts")) return;
     torus->experts = qf_setting_size(s, "num_experts", QF_REQUIRED, QF_MAX_EXPERTS);
     torus->chosen_experts = qf_setting_size(s, "num_experts_per_tok", QF_REQUIRED, torus->experts);
 }
@@ -42,8 +42,7 @@ const qf_architecture qf_topogpt2[] = {
                  [QF_ROLE_EXPERT_GATE] = "topo_brain.experts.#.gate_proj",
                  [QF_ROLE_EXPERT_UP] = "topo_brain.experts.#.up_proj",
                  [QF_ROLE_EXPERT_DOWN] = "topo_brain.experts.#.down_proj"},
-     .unused = {"*.spectral_ae.enc_*", "*.spectral_ae.dec_*", "*.attn.rope.*", "*_expert.edges_[ij]",
-                "*_expert.edge_type"},
+     .unused = "*.spectral_ae.enc_* *.spectral_ae.dec_* *.attn.rope.* *_expert.edges_[ij] *_expert.edge_type",
      .read_config = read_config},
     {0},
 };

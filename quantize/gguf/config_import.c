@@ -1,6 +1,7 @@
 #include "quantize/gguf/config.h"
 
 #include "formats/settings.h"
+#include "formats/text.h"
 #include "quantize/gguf/header.h"
 #include "quantize/json_build.h"
 
@@ -8,6 +9,7 @@
 #include <string.h>
 
 #define DEFAULT_THETA 10000.0
+enum { DEFAULT_CONTEXT = 4096 };
 
 /* The architecture's keys, less their prefix. Each is taken out once it is read. */
 typedef struct {
@@ -77,18 +79,21 @@ static json_t *take_rope_scaling(importer *m, size_t head_dim, size_t context) {
     json_object_del(m->keys, "rope.scaling.type");
     double factor = take_positive(m, "rope.scaling.factor", take_positive(m, "rope.scale_linear", 1));
     json_int_t original = (json_int_t)take_size(m, "rope.scaling.original_context_length", context);
-    take_flag(m, "rope.scaling.finetuned", false);
+    double amplitude = take_positive(m, "rope.scaling.attn_factor", 1);
+    if (amplitude != 1 && !divisors && !(is_yarn && factor != 1))
+        qf_reject(&m->settings, "rope.scaling.attn_factor is supported only with YaRN or " QQ_GGUF_DIVISORS);
     if (is_off || factor == 1) {
         if (!divisors) return json_null();
         json_t *list = read_divisors(m, divisors, head_dim);
         return json_pack("{ss sO so sf sf sI}", "rope_type", "longrope", "short_factor", list, "long_factor",
-                         list, "factor", 1.0, "attention_factor", 1.0, "original_max_position_embeddings",
-                         (json_int_t)context);
+                         list, "factor", 1.0, "attention_factor", amplitude,
+                         "original_max_position_embeddings", (json_int_t)context);
     }
     if (divisors)
         qf_reject(&m->settings, "rope.scaling.factor together with " QQ_GGUF_DIVISORS " is not supported");
     if (!is_yarn) return json_pack("{ss sf}", "rope_type", "linear", "factor", factor);
-    return json_pack("{ss sf sI sf sf sb}", "rope_type", "yarn", "factor", factor,
+    return json_pack("{ss sf so* sI sf sf sb}", "rope_type", "yarn", "factor", factor, "attention_factor",
+                     amplitude == 1 ? NULL : json_real(amplitude * (1 + 0.1 * log(factor))),
                      "original_max_position_embeddings", original, "beta_fast",
                      take_positive(m, "rope.scaling.yarn_beta_fast", 32), "beta_slow",
                      take_positive(m, "rope.scaling.yarn_beta_slow", 1), "truncate",
@@ -114,7 +119,7 @@ static json_t *take_decoder(importer *m, const qq_gguf_family *family) {
     size_t layers = take_size(m, "block_count", QF_REQUIRED);
     size_t hidden = take_size(m, "embedding_length", QF_REQUIRED);
     size_t heads = take_size(m, "attention.head_count", QF_REQUIRED);
-    size_t context = take_size(m, "context_length", QF_REQUIRED);
+    size_t context = take_size(m, "context_length", DEFAULT_CONTEXT);
     size_t head_dim = take_size(m, "attention.key_length", hidden / heads);
     take_fixed(m, "attention.value_length", head_dim);
     take_fixed(m, "rope.dimension_count", head_dim);
@@ -142,7 +147,10 @@ static json_t *take_gpt2(importer *m) {
     config = qq_json_set(config, "n_layer", take_required(m, "block_count"));
     config = qq_json_set(config, "n_embd", take_required(m, "embedding_length"));
     config = qq_json_set(config, "n_inner", take_required(m, "feed_forward_length"));
-    config = qq_json_set(config, "n_positions", take_required(m, "context_length"));
+    const qf_entry *positions = find_tensor(m, "position_embd.weight");
+    config = qq_json_set(
+        config, "n_positions",
+        qq_json_size(take_size(m, "context_length", positions ? positions->tensor.rows : QF_REQUIRED)));
     return qq_json_set(config, "layer_norm_epsilon",
                        json_real(take_positive(m, "attention.layer_norm_epsilon", QF_REQUIRED)));
 }
@@ -158,7 +166,22 @@ static void reject_the_rest(importer *m) {
     }
 }
 
+/* What llama.cpp takes for absent when it is 0, and what it doesn't read in our families. */
+static void drop_idle_keys(importer *m) {
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(m->keys, next, key, value) {
+        bool is_zero = json_is_number(value) && json_number_value(value) == 0;
+        if (qf_matches_any(
+                key, "rope.scaling.finetuned rope.scaling.yarn_attn_factor rope.scaling.yarn_ext_factor") ||
+            (is_zero && qf_matches_any(key, "*context_length rope.scaling.factor rope.scale_linear")))
+            json_object_del(m->keys, key);
+    }
+}
+
 static json_t *take_config(importer *m, const qq_gguf_family *family) {
+    drop_idle_keys(m);
     const qf_entry *embedding = find_tensor(m, "token_embd.weight");
     size_t vocab = embedding ? embedding->tensor.rows : 1;
     if (!embedding) qf_reject(&m->settings, "the tensor token_embd.weight is missing");
@@ -187,7 +210,7 @@ static json_t *keys_under(json_t *metadata, const char *prefix) {
 json_t *qq_config_from_gguf(json_t *metadata, const qq_gguf_family *family, const qf_store *store,
                             qf_error *err) {
     json_t *keys = keys_under(metadata, family->name);
-    importer m = {{keys, err, false}, keys, store};
+    importer m = {{.json = keys, .err = err}, keys, store};
     if (!keys) qf_reject(&m.settings, "out of memory");
     json_t *config = take_config(&m, family);
     json_decref(keys);

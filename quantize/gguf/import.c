@@ -128,7 +128,7 @@ static bool spell_files(json_t *files, qf_error *err) {
 }
 
 static bool translate(qf_store *store, json_t *metadata, qf_error *err) {
-    qf_settings settings = {metadata, err, false};
+    qf_settings settings = {.json = metadata, .err = err};
     const char *name = qf_setting_text(&settings, "general.architecture", NULL);
     if (!name) qf_reject(&settings, "general.architecture is missing");
     const qq_gguf_family *family = name ? qq_find_gguf_family(name, err) : NULL;

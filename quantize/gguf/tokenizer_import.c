@@ -192,7 +192,7 @@ static bool choose_rule(importer *m, qf_error *omission) {
 
 bool qq_tokenizer_from_gguf(const json_t *metadata, json_t *files, json_t *config, qf_error *omission,
                             qf_error *err) {
-    importer m = {{metadata, err, false}, .vocab = json_object(), json_object(), json_array()};
+    importer m = {{.json = metadata, .err = err}, .vocab = json_object(), json_object(), json_array()};
     if (choose_rule(&m, omission)) describe(&m, files, config);
     const char *chat_template = qf_setting_text(&m.settings, "tokenizer.chat_template", NULL);
     if (chat_template && json_object_set_new(files, "chat_template.jinja", json_string(chat_template)))

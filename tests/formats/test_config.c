@@ -2,6 +2,8 @@
 #include "formats/config.h"
 #include "tests/support/inputs.h"
 
+#include <string.h>
+
 const char suite_name[] = "config";
 
 static qf_config config;
@@ -13,7 +15,7 @@ static bool parse_with(const char *members) {
         parse_json(requote("{'model_type':'llama','vocab_size':10,'hidden_size':64,"
                            "'intermediate_size':96,'num_hidden_layers':2,'num_attention_heads':8}"));
     json_object_update(json, parse_json(requote(format_text("{%s}", members))));
-    return qf_config_parse(&config, json, &err);
+    return qf_config_parse_strictly(&config, json, &err);
 }
 
 START_TEST(absent_null_and_neutral_keys_give_the_defaults) {
@@ -92,14 +94,30 @@ static const char *const refusals[][2] = {
     {"'final_logit_softcapping':30", "final_logit_softcapping changes the model"},
     {"'partial_rotary_factor':0.5", "partial_rotary_factor"},
     {"'rope_scaling':2", "rope_scaling: expected an object"},
-    {"'rope_scaling':{'type':'dynamic','factor':2}", "'dynamic' is not supported"},
+    {"'rope_scaling':{'type':'su','factor':2}", "'su' is not supported"},
+    {"'rope_scaling':{'type':'dynamic','alpha':2}", "rope_scaling: the key alpha"},
+    {"'rope_scaling':{'type':'linear','factor':2},'rope_parameters':{'rope_theta':5}",
+     "rope_theta of 10000, and"},
+    {"'rope_parameters':{'full_attention':{'rope_theta':5},'sliding_attention':{}}",
+     "sliding_attention differs"},
+    {"'residual_scale':0.5,'use_rope':false", "add --ignore-key residual_scale --ignore-key use_rope"},
+    {"'use_qk_norm':true", "the key use_qk_norm"},
+    {"'sliding_window':16", "the key sliding_window"},
+    {"'hidden_activation':'gelu'", "the key hidden_activation"},
+    {"'no_rope_layers':[1,0]", "the key no_rope_layers"},
+    {"'rms_norm_eps':1e60", "epsilon is beyond"},
+    {"'architectures':['GemmaForCausalLM']", "architectures names the class GemmaForCausalLM"},
+    {"'auto_map':{'AutoModelForCausalLM':'own.LlamaLoopForCausalLM'}",
+     "auto_map names the class own.LlamaLoop"},
+    {"'quantization_config':{'quant_method':'bitnet','bits':4}", "quantization_config: the key bits"},
+    {"'model_type':'gpt2','n_layer':3", "n_layer and num_hidden_layers are one setting"},
     {"'rope_scaling':{'type':'llama3','factor':8}", "low_freq_factor is missing"},
-    {"'rope_parameters':{'mrope_section':[1]}", "rope_parameters: mrope_section is not supported"},
     {"'layer_types':['full_attention']", "each of the 2 layers"},
     {"'layer_types':['full_attention','conv']", "layer_types[1] must be"},
     {"'layer_types':['sliding_attention','full_attention']", "no sliding_window is in use"},
-    {"'model_type':'gpt2','n_embd':12,'num_attention_heads':8", "n_embd must be a multiple of n_head"},
-    {"'model_type':'gpt2','n_embd':4,'n_head':8", "n_embd must be a multiple of n_head"},
+    {"'model_type':'gpt2','intermediate_size':null,'hidden_size':12,'num_attention_heads':8",
+     "n_embd must be a multiple of n_head"},
+    {"'model_type':'gpt2','hidden_size':4,'n_head':8", "n_embd must be a multiple of n_head"},
 };
 
 START_TEST(refuses_by_name) {
@@ -108,9 +126,66 @@ START_TEST(refuses_by_name) {
 }
 END_TEST
 
+/* What published models and their fine-tunes carry. */
+static const char *const bystanders[] = {
+    "'unsloth_fixed':true,'unsloth_version':'2025.1','model_name':'a/b','vllm_max_position_embeddings':99",
+    "'group_size_ratio':0.25,'model_max_length':9,'use_flash_attn':true,'output_router_logits':false",
+    "'_name_or_path':'a','_attn_implementation_autoset':true,'max_sequence_length':9,'pad_token_id':-1",
+    "'is_llama_config':true,'rope_interleaved':false,'transformers.js_config':{'dtype':'q4'}",
+    "'architectures':['FSDPLLaMAForCausalLM'],'id2label':{'0':'a'},'pruned_heads':{},'is_encoder_decoder':"
+    "false",
+    "'architectures':['MistralForCausalLM'],'sliding_window':4096,'hidden_activation':'silu'",
+    "'sliding_window':16,'use_sliding_window':false,'max_window_layers':1,'hidden_dropout_prob':0.1",
+    "'model_type':'bitnet','num_key_value_heads':2,'auto_map':{'AutoModelForCausalLM':'modeling_bitnet."
+    "BitNetForCausalLM'}",
+    "'do_sample':true,'repetition_penalty':1.1,'max_length':20,'begin_suppress_tokens':[1]",
+    "'rope_parameters':{'full_attention':{'rope_theta':5},'sliding_attention':{'rope_theta':5}}",
+    "'never_heard_of':null",
+};
+
+START_TEST(harmless_keys_pass) {
+    assert_ok(parse_with(bystanders[_i]), err);
+}
+END_TEST
+
+START_TEST(longrope_ends_where_its_long_factors_begin) {
+    const char *rope =
+        "'head_dim':2,'rope_scaling':{'type':'longrope','original_max_position_embeddings':64,";
+    assert_ok(parse_with(format_text("%s'short_factor':[2],'long_factor':[3]}", rope)), err);
+    ck_assert_uint_eq(config.longest, 64);
+    assert_ok(parse_with(format_text("%s'short_factor':[2],'long_factor':[2]}", rope)), err);
+    ck_assert_uint_eq(config.longest, 2048);
+}
+END_TEST
+
+static bool parse_text(const char *members) {
+    char *text = requote(format_text("{'model_type':'gpt2',\n%s}", members));
+    json_t *json = qf_json_parse(text, strlen(text), QF_JSON_PYTHON, &err);
+    bool ok = json && qf_config_parse_strictly(&config, json, &err);
+    if (ok) ck_assert_str_eq(json_string_value(json_object_get(json, "note")), "\"NaN, Infinity");
+    json_decref(json);
+    return ok;
+}
+
+START_TEST(numbers_as_python_writes_them_pass_only_where_they_are_not_used) {
+    assert_ok(
+        parse_text(
+            "'note':'\\'NaN, "
+            "Infinity','best':Infinity,'tags':[-Infinity,NaN],'max_length':1000000000000000019884624838656"),
+        err);
+    ck_assert(!parse_text("'layer_norm_epsilon':NaN"));
+    assert_contains(err.text, "layer_norm_epsilon must be a number");
+    ck_assert(!parse_text("'a':NaN,\n'b':Infinit"));
+    assert_contains(err.text, "line 3");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, absent_null_and_neutral_keys_give_the_defaults);
     tcase_add_loop_test(tests, old_and_new_rope_keys, 0, QF_COUNT(ropes));
     tcase_add_loop_test(tests, old_and_new_window_keys, 0, QF_COUNT(windows));
+    tcase_add_loop_test(tests, harmless_keys_pass, 0, QF_COUNT(bystanders));
+    tcase_add_test(tests, longrope_ends_where_its_long_factors_begin);
+    tcase_add_test(tests, numbers_as_python_writes_them_pass_only_where_they_are_not_used);
     tcase_add_loop_test(tests, refuses_by_name, 0, QF_COUNT(refusals));
 }

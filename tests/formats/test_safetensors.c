@@ -150,7 +150,7 @@ START_TEST(shards_must_agree_with_their_index) {
     ck_assert_float_eq(read_scalar(model, "b"), 2);
 
     write_scalar("one", "c", 1);
-    assert_contains(store_refusal(model), "tensor a is in " INDEX " but in none of the shards");
+    assert_contains(store_refusal(model), "tensor a is in the index but in none of the shards");
     write_scalar("one", "b", 1);
     change_safetensors(scratch_path("one"), (test_tensor){"a", "U8", "[]", "", 1});
     assert_contains(store_refusal(model), "tensor b is stored twice");

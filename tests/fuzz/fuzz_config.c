@@ -25,7 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     qf_error err;
     qf_store store;
     char path[64];
-    json_t *json = qf_json_parse(data, size, QF_JSON_FOREIGN, &err);
+    json_t *json = qf_json_parse(data, size, QF_JSON_PYTHON, &err);
     if (json && qf_config_parse(&config, json, &err) && config.cycles.high * config.cycles.low < 64) {
         snprintf(path, sizeof path, "testdata/models/%s", tiny_model_of(&config));
         if (!qf_store_open(&store, path, &err)) abort();

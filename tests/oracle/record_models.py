@@ -192,6 +192,11 @@ RECIPES = [
         original_names=False,
     ),
     Recipe(
+        "hrm-text-mixed",
+        hrm_text(H_cycles=1, L_cycles=1, num_hidden_layers=1, mlp_bias=True, attention_bias=True),
+        prompt=9,
+    ),
+    Recipe(
         "qwen3.5",
         {
             "model_type": "qwen3_5",

@@ -3,6 +3,7 @@
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"
 
+#include <math.h>
 #include <string.h>
 
 const char suite_name[] = "topogpt2";
@@ -143,6 +144,21 @@ START_TEST(a_table_of_cosines_gives_the_heads_and_only_hints_at_the_context) {
 }
 END_TEST
 
+START_TEST(another_base_is_found_from_the_frequencies_or_their_sines) {
+    enum { PAIRS = 6 };
+    float frequencies[PAIRS], sines[2][2 * PAIRS] = {0};
+    for (int i = 0; i < PAIRS; i++) sines[1][i] = sinf(frequencies[i] = 1 / powf(125000, (float)i / PAIRS));
+    const char *model = without_frequencies(_i ? &(test_tensor){"layers.0.attn.rope.sin_cache", "F32", "[2, 12]", sines, sizeof sines} : NULL);
+    write_text(scratch_path("source/state.json"), requote("{'config': {'N_HEADS': 4}}"));
+    if (!_i)
+        change_safetensors(scratch_path("source/model.safetensors"),
+                           (test_tensor){FREQUENCIES, "F32", "[6]", frequencies, sizeof frequencies});
+    CONVERT(model, "-t", "f32");
+    ck_assert_double_eq(number_at(parse_json(read_file(scratch_path("out/config.json"), NULL)), "rope_theta"), 125000);
+    ck_assert_str_ne(output_of(RUN("qrun", "logits", model, "--ids", "1,2")), output_of(RUN("qrun", "logits", TINY, "--ids", "1,2")));
+}
+END_TEST
+
 START_TEST(other_frequencies_are_refused) {
     const char *model = copy_directory(TINY, "source");
     static const float frequencies[6] = {1, 0.1F};
@@ -228,6 +244,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, it_gives_the_known_answers, 0, QF_COUNT(answers));
     tcase_add_test(tests, the_heads_are_never_guessed);
     tcase_add_test(tests, a_table_of_cosines_gives_the_heads_and_only_hints_at_the_context);
+    tcase_add_loop_test(tests, another_base_is_found_from_the_frequencies_or_their_sines, 0, 2);
     tcase_add_test(tests, other_frequencies_are_refused);
     tcase_add_test(tests, the_state_says_how_many_experts_are_chosen);
     tcase_add_test(tests, spectral_kernels_are_quantized_and_small_tensors_are_not);

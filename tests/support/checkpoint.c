@@ -66,3 +66,18 @@ void change_safetensors(const char *path, test_tensor change) {
     qf_store_close(&store);
     write_safetensors(path, tensors, count);
 }
+
+void rename_tensors(const char *path, const char *part, const char *with) {
+    qf_error err;
+    qf_store store;
+    assert_ok(qf_store_open(&store, path, &err), err);
+    size_t count = store.entry_count;
+    test_tensor *tensors = test_alloc(count, sizeof *tensors);
+    for (size_t i = 0; i < count; i++) {
+        tensors[i] = copy_entry(&store.entries[i]);
+        const char *name = tensors[i].name, *at = strstr(name, part);
+        if (at) tensors[i].name = format_text("%.*s%s%s", (int)(at - name), name, with, at + strlen(part));
+    }
+    qf_store_close(&store);
+    write_safetensors(path, tensors, count);
+}

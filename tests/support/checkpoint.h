@@ -20,6 +20,10 @@ void write_raw_safetensors(const char *path, const char *header, size_t data_byt
  * A change without a dtype removes the tensor. */
 void change_safetensors(const char *path, test_tensor change);
 
+/* Rewrites a safetensors file with `with` in place of the first `part` of each name. An empty part is its
+ * start. */
+void rename_tensors(const char *path, const char *part, const char *with);
+
 /* A copy of one tensor of a checkpoint. */
 test_tensor read_tensor(const char *path, const char *name);
 

@@ -36,6 +36,11 @@ float *replay(const recording *r, const char *path, qr_options options, size_t b
     qf_error err;
     qr_model *model = qr_model_open(path, &err);
     assert_ok(model, err);
+    return replay_model(r, model, options, batch);
+}
+
+float *replay_model(const recording *r, qr_model *model, qr_options options, size_t batch) {
+    qf_error err;
     ck_assert_uint_eq(qr_model_config(model)->vocab, r->vocab);
     qr_session *session = qr_session_new(model, &options, &err);
     assert_ok(session, err);

@@ -30,6 +30,9 @@ qr_options exact_options(const char *isa);
  * recording's prompt, and then its ids `batch` at a time. */
 float *replay(const recording *r, const char *path, qr_options options, size_t batch);
 
+/* The same for a model that is open. It is closed afterwards. */
+float *replay_model(const recording *r, qr_model *model, qr_options options, size_t batch);
+
 /* Fails unless logits[rows][vocab] are within `tolerance` times the largest of `expected`. */
 void assert_logits_near(const float *logits, const float *expected, size_t rows, size_t vocab,
                         double tolerance, const char *label);
