@@ -3,6 +3,7 @@
 #include "formats/file.h"
 #include "runner/pool.h"
 
+#include <glob.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,19 +54,43 @@ static double quota_in(const char *directory) {
     return INFINITY;
 }
 
-/* A line is "id:controllers:path". Version 2 has no controllers; version 1 mounts each under its name. */
+/* The tightest of a group and its ancestors. */
+static double quota_under(const char *mount, const char *group) {
+    qf_path directory;
+    qf_error ignored;
+    if (!qf_path_format(&directory, &ignored, "%s%s", mount, group)) return INFINITY;
+    double tightest = quota_in(directory.text);
+    for (char *end; (end = strrchr(directory.text + strlen(mount), '/'));) {
+        *end = '\0';
+        tightest = fmin(tightest, quota_in(directory.text));
+    }
+    return tightest;
+}
+
+static bool lists_cpu(char *controllers) {
+    for (const char *name; (name = strsep(&controllers, ","));)
+        if (strcmp(name, "cpu") == 0) return true;
+    return false;
+}
+
+/* A line is "id:controllers:path". Version 2 has no controllers. Version 1 names a mount after one or more of
+ * its controllers, in any order. */
 static double quota_of_line(const char *root, char *line) {
     strsep(&line, ":");
-    const char *controllers = strsep(&line, ":");
-    char *group = strsep(&line, "\n");
+    char *controllers = strsep(&line, ":");
+    const char *group = strsep(&line, "\n");
+    qf_path pattern;
+    qf_error ignored;
+    if (!group ||
+        !qf_path_format(&pattern, &ignored, "%s/sys/fs/cgroup%s", root, *controllers ? "/*cpu*" : "") ||
+        (*controllers && !lists_cpu(controllers)))
+        return INFINITY;
+    glob_t mounts;
     double tightest = INFINITY;
-    for (char *end = group ? group + strlen(group) : NULL; end; end = strrchr(group, '/')) {
-        *end = '\0';
-        qf_path directory;
-        qf_error ignored;
-        if (qf_path_format(&directory, &ignored, "%s/sys/fs/cgroup/%s%s", root, controllers, group))
-            tightest = fmin(tightest, quota_in(directory.text));
-    }
+    bool found = glob(pattern.text, 0, NULL, &mounts) == 0;
+    for (size_t i = 0; found && i < mounts.gl_pathc; i++)
+        tightest = fmin(tightest, quota_under(mounts.gl_pathv[i], group));
+    globfree(&mounts);
     return tightest;
 }
 

@@ -132,6 +132,18 @@ START_TEST(cgroup_v1_on_a_host_and_in_a_container) {
 }
 END_TEST
 
+START_TEST(cgroup_v1_under_any_name_of_its_mount) {
+    static const char *const mounts[] = {"cpu,cpuacct", "cpu"};
+    write_text(nested_path("proc/self/cgroup"), "5:cpuset:/other\n4:cpuacct,cpu:/job\n");
+    for (int other = 0; other < 2; other++) {
+        char *group = format_text("sys/fs/cgroup/%s/%s", mounts[_i], other ? "other" : "job");
+        write_text(nested_path(format_text("%s/cpu.cfs_period_us", group)), "100000\n");
+        ck_assert_double_eq(
+            quota_after(format_text("%s/cpu.cfs_quota_us", group), other ? "1000\n" : "300000\n"), 3);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, runs_every_task_once, 0, QF_COUNT(thread_counts));
     tcase_add_test(tests, idle_workers_wake_for_a_job_and_to_close);
@@ -139,4 +151,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, siblings_count_as_one_core);
     tcase_add_test(tests, cgroup_v2_takes_the_tightest_ancestor);
     tcase_add_loop_test(tests, cgroup_v1_on_a_host_and_in_a_container, 0, 2);
+    tcase_add_loop_test(tests, cgroup_v1_under_any_name_of_its_mount, 0, 2);
 }
