@@ -23,16 +23,18 @@ static bool check_keys(json_t *file, qf_error *err) {
     if (!qf_json_is(json_object_get(file, "format"), FORMAT_NAME))
         return qf_fail(err, "this is not a recipe: it lacks \"format\": \"%s\"", FORMAT_NAME);
     json_error_t problem;
-    json_t *unused;
-    int version, sketch;
-    const char *destination = "gguf";
-    if (json_unpack_ex(file, &problem, JSON_STRICT, "{so si s?o s?b s?s so}", "format", &unused,
-                       "format_version", &version, "calibration", &unused, "head_sketch", &sketch, "for",
+    json_t *unused, *sketch = json_false(), *destination = NULL;
+    size_t version;
+    if (!qf_json_to_size(json_object_get(file, "format_version"), &version))
+        return qf_fail(err, "format_version must be a whole number");
+    if (version != FORMAT_VERSION)
+        return qf_fail(err, "it has format_version %zu, and this qquant reads %d", version, FORMAT_VERSION);
+    if (json_unpack_ex(file, &problem, JSON_STRICT, "{so so s?o s?o s?o so}", "format", &unused,
+                       "format_version", &unused, "calibration", &unused, "head_sketch", &sketch, "for",
                        &destination, "types", &unused))
         return qf_fail(err, "%s", problem.text);
-    if (strcmp(destination, "gguf") != 0) return qf_fail(err, "\"for\" must be \"gguf\"");
-    return version == FORMAT_VERSION ||
-           qf_fail(err, "it has format_version %d, and this qquant reads %d", version, FORMAT_VERSION);
+    if (!json_is_boolean(sketch)) return qf_fail(err, "head_sketch must be true or false");
+    return !destination || qf_json_is(destination, "gguf") || qf_fail(err, "\"for\" must be \"gguf\"");
 }
 
 static bool read_types(qq_recipe *recipe, json_t *types, qf_error *err) {

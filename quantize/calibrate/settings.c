@@ -92,27 +92,35 @@ json_t *qq_calibration_json(const qq_calibration *c) {
                      (json_int_t)c->rank);
 }
 
+static bool read_count(const json_t *value, const char *key, size_t least, size_t most, size_t *count,
+                       qf_error *err) {
+    return (qf_json_to_size(value, count) && *count >= least && *count <= most) ||
+           qf_fail(err, "%s must be a whole number from %zu to %zu", key, least, most);
+}
+
+/* jansson names a key that is missing or unknown, but not one of the wrong type. */
 bool qq_calibration_replay(qq_calibration *c, json_t *saved, qf_error *err) {
-    json_t *crc;
-    json_int_t tokens, rank;
-    const char *steps;
-    double outliers;
+    json_t *crc_json, *tokens_json, *steps, *outliers, *rank_json;
     json_error_t problem;
-    if (json_unpack_ex(saved, &problem, JSON_STRICT, "{so sI ss sF sI}", "text_crc32", &crc, "tokens",
-                       &tokens, "steps", &steps, "outliers", &outliers, "rank", &rank))
+    if (json_unpack_ex(saved, &problem, JSON_STRICT, "{so so so so so}", "text_crc32", &crc_json, "tokens",
+                       &tokens_json, "steps", &steps, "outliers", &outliers, "rank", &rank_json))
         return qf_fail(err, "%s", problem.text);
-    if (tokens < QQ_MIN_CALIBRATION_TOKENS || tokens > QQ_MAX_CALIBRATION_TOKENS)
-        return qf_fail(err, "tokens must be from %d to %d", QQ_MIN_CALIBRATION_TOKENS,
-                       QQ_MAX_CALIBRATION_TOKENS);
-    if (outliers < 0 || outliers > QQ_MAX_OUTLIER_SHARE)
-        return qf_fail(err, "outliers must be from 0 to %g", QQ_MAX_OUTLIER_SHARE);
-    if (rank < 0 || rank > QQ_MAX_RANK) return qf_fail(err, "rank must be from 0 to %d", QQ_MAX_RANK);
-    if (!c->tokens) c->tokens = (size_t)tokens;
-    if (!c->rank_given) c->rank = (size_t)rank;
-    if (!c->outliers_given) c->outlier_share = outliers;
+    size_t crc = 0, tokens, rank;
+    double share = json_number_value(outliers);
+    if ((!json_is_null(crc_json) && !read_count(crc_json, "text_crc32", 0, UINT32_MAX, &crc, err)) ||
+        !read_count(tokens_json, "tokens", QQ_MIN_CALIBRATION_TOKENS, QQ_MAX_CALIBRATION_TOKENS, &tokens,
+                    err) ||
+        !read_count(rank_json, "rank", 0, QQ_MAX_RANK, &rank, err))
+        return false;
+    if (!json_is_number(outliers) || share < 0 || share > QQ_MAX_OUTLIER_SHARE)
+        return qf_fail(err, "outliers must be a number from 0 to %g", QQ_MAX_OUTLIER_SHARE);
+    if (!json_is_string(steps)) return qf_fail(err, "steps must be a string, such as \"search,feedback\"");
+    if (!c->tokens) c->tokens = tokens;
+    if (!c->rank_given) c->rank = rank;
+    if (!c->outliers_given) c->outlier_share = share;
     c->is_replayed = true;
-    c->replayed_text = json_is_integer(crc) ? json_integer_value(crc) : -1;
-    return c->steps_given || qq_parse_steps(c, steps, err);
+    c->replayed_text = json_is_null(crc_json) ? -1 : (int64_t)crc;
+    return c->steps_given || qq_parse_steps(c, json_string_value(steps), err) || qf_fail_in(err, "steps");
 }
 
 json_t *qq_target_json(qq_target target) {

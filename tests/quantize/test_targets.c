@@ -144,6 +144,19 @@ static const struct {
     {"{'calibration': {'tokens': 100}}", "text_crc32"},
     {"{'calibration': {'text_crc32': null, 'tokens': -1, 'steps': 'none', 'outliers': 0, 'rank': 0}}",
      "tokens must be"},
+    {"{'format_version': 1.5}", "format_version must be"},
+    {"{'head_sketch': 1}", "head_sketch must be"},
+    {"{'for': 1}", "\"for\" must be"},
+    {"{'calibration': {'text_crc32': null, 'tokens': 64.5, 'steps': 'none', 'outliers': 0, 'rank': 0}}",
+     "tokens must be"},
+    {"{'calibration': {'text_crc32': null, 'tokens': 64.0, 'steps': 'none', 'outliers': 0, 'rank': 0.5}}",
+     "rank must be"},
+    {"{'calibration': {'text_crc32': 'a', 'tokens': 64, 'steps': 'none', 'outliers': 0, 'rank': 0}}",
+     "text_crc32 must be"},
+    {"{'calibration': {'text_crc32': 1, 'tokens': 64, 'steps': [], 'outliers': 0, 'rank': 0}}",
+     "steps must be"},
+    {"{'calibration': {'text_crc32': 1, 'tokens': 64, 'steps': 'none', 'outliers': '0', 'rank': 0}}",
+     "outliers must be"},
 };
 
 START_TEST(a_bad_recipe_is_refused) {
