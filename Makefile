@@ -28,7 +28,6 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -DQF_VERSION='"$(VERSION)"' -I. -pthread -ffp
             -fno-math-errno -fno-trapping-math
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wformat=2 $(WERROR)
 LIBS := -ljansson -lz -ldeflate -lpcre2-8 -lutf8proc -lm -pthread
-BLAS := -llapacke -lopenblas # for calibration, so never for qrun
 COMPILE := $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -fPIC -fvisibility=hidden
 
 # A kernel file's suffix picks its instruction set; the CPU is asked at run time.
@@ -93,7 +92,7 @@ $(BUILD)/obj/%.a: | $(DEPS)
 $(BUILD)/bin/qrun: $(call objects,runner/command) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,-ledit)
 $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$(BLAS))
+	$(call link,-ldl)
 
 # The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for libdeflate.
 $(BUILD)/obj/formats/file.o: COMPILE += -ffunction-sections
@@ -157,20 +156,21 @@ export QQ_BIN := $(abspath $(BUILD)/bin)
 
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$$($(PKG_CONFIG) --libs check) $(BLAS))
+	$(call link,$$($(PKG_CONFIG) --libs check) -ldl $(ORACLE_LIBS))
+$(BUILD)/tests/quantize/test_fit: private ORACLE_LIBS := -llapacke -lopenblas
 
 # qquant again, with its calls to the filesystem going through tests/quantize/fault_shim.c.
 WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
 $(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call objects,quantize/command) \
                             $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
-	$(call link,$(WRAPPED:%=-Xlinker --wrap=%) $(BLAS))
+	$(call link,$(WRAPPED:%=-Xlinker --wrap=%) -ldl)
 
 $(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
 $(BUILD)/tests/runner/test_dropin: | $(DROPIN)
 $(BUILD)/tests/runner/test_mishaps: | $(BUILD)/lib/failing_malloc.so
 $(BUILD)/lib/failing_malloc.so: tests/runner/failing_malloc.c | $(DEPS)
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O1 -fPIC -shared $< -o $@
-$(BUILD)/tests/runner/test_library $(BUILD)/tests/runner/test_recurrent: $(call objects,runner/library)
+$(addprefix $(BUILD)/tests/runner/test_,library recurrent integrity): $(call objects,runner/library)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<

@@ -6,6 +6,7 @@
 #include "quantize/calibrate/pooling.h"
 #include "quantize/calibrate/walk.h"
 #include "quantize/json_build.h"
+#include "quantize/sweep.h"
 #include "runner/cli/terminal.h"
 
 #include <math.h>
@@ -134,6 +135,24 @@ static bool warn_of_narrowed(qq_plan *plan, qf_error *err) {
                                   count);
 }
 
+static bool survey_band(void *context, const qq_band *band, void *scratch, void *result, qf_error *err) {
+    (void)context;
+    return qq_survey_band(band, scratch, result, err);
+}
+
+static void collect_nothing(void *context, const qq_band *band, const void *result) {
+    (void)context, (void)band, (void)result;
+}
+
+/* A weight that is not finite would show only hours later, or in the activations of some other tensor. */
+static bool check_weights(const qq_workspace *space, size_t threads, qf_error *err) {
+    qq_sweeper *sweeper = qq_sweeper_new(space->plan, threads, space->progress, err);
+    qq_pass pass = {.work = survey_band, .collect = collect_nothing, .result_size = sizeof(qq_summary)};
+    bool ok = sweeper && qq_sweep(sweeper, &pass, err);
+    qq_sweeper_free(sweeper);
+    return ok;
+}
+
 static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
     qq_statistics held_out;
     space->note("calibration will take about %s of memory", cli_bytes((double)estimate_memory(space)).text);
@@ -147,7 +166,8 @@ static bool run_phases(qq_workspace *space, qq_study *study, qf_error *err) {
 
 bool qq_calibrate(qq_workspace space, const char *source, size_t threads, qf_error *err) {
     qq_study study = {0};
-    bool ok = qq_workspace_open(&space, source, threads, err) && run_phases(&space, &study, err);
+    bool ok = check_weights(&space, threads, err) && qq_workspace_open(&space, source, threads, err) &&
+              run_phases(&space, &study, err);
     free(study.memory);
     qq_workspace_close(&space);
     return ok;

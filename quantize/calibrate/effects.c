@@ -25,17 +25,19 @@ static void embed(const qq_workspace *space, const qq_probe *probe, const qf_mod
 }
 
 /* Blocks are numbered through all steps. The stage's layer, if there is a stage, runs as `changed`. */
-static void run_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end,
-                       const qq_stage *stage, const qf_modules *changed) {
+static bool run_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end,
+                       const qq_stage *stage, const qf_modules *changed, qf_error *err) {
     for (size_t block = first; block < end; block++) {
         size_t step = block / QR_BLOCK_COUNT, layer = qf_layer_of_step(space->config, step);
         for (size_t i = 0; block % QR_BLOCK_COUNT == 0 && i < probe->count; i++)
             qr_enter_step(space->session, step, probe->trial + i * window_size(space, probe), probe->length);
-        qq_pass_block(space, layer, block % QR_BLOCK_COUNT,
-                      stage && layer == stage->layer ? changed : &space->weights->layers[layer], probe->trial,
-                      probe->count, probe->length);
+        if (!qq_pass_block(space, layer, block % QR_BLOCK_COUNT,
+                           stage && layer == stage->layer ? changed : &space->weights->layers[layer],
+                           probe->trial, probe->count, probe->length, err))
+            return false;
         qq_release_weights(space);
     }
+    return true;
 }
 
 static size_t all_blocks(const qq_workspace *space) {
@@ -63,9 +65,9 @@ bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_
     }
     embed(space, probe, &space->weights->shared);
     size_t start = block_in_hand(space, layer, 0);
-    run_blocks(space, probe, 0, start, NULL, NULL);
+    if (!run_blocks(space, probe, 0, start, NULL, NULL, err)) return false;
     memcpy(probe->stream, probe->trial, stream_bytes(space, probe));
-    run_blocks(space, probe, start, all_blocks(space), NULL, NULL);
+    if (!run_blocks(space, probe, start, all_blocks(space), NULL, NULL, err)) return false;
     for (size_t i = 0; i < probe->count; i++)
         qq_expect(space, probe->trial + i * window_size(space, probe), &probe->windows[i]);
     return true;
@@ -82,14 +84,13 @@ void qq_probe_release(qq_probe *probe) {
 static bool measure_kl(const qq_workspace *space, const qq_probe *probe, const qq_stage *stage,
                        const qf_modules *changed, double *kl, qf_error *err) {
     bool in_layer = qf_is_layer_role(stage->roles[0]);
-    if (in_layer) {
+    if (in_layer)
         memcpy(probe->trial, probe->stream, stream_bytes(space, probe));
-        run_blocks(space, probe, block_in_hand(space, stage->layer, stage->block), all_blocks(space), stage,
-                   changed);
-    } else {
+    else
         embed(space, probe, changed);
-        run_blocks(space, probe, 0, all_blocks(space), NULL, NULL);
-    }
+    size_t first = in_layer ? block_in_hand(space, stage->layer, stage->block) : 0;
+    if (!run_blocks(space, probe, first, all_blocks(space), in_layer ? stage : NULL, changed, err))
+        return false;
     qq_tally tally;
     bool ok = qq_tally_init(&tally, probe->count * qq_scored_rows(probe->length), err);
     for (size_t i = 0; ok && i < probe->count; i++)

@@ -2,10 +2,10 @@
 
 #include "pack/half.h"
 #include "pack/transform.h"
+#include "quantize/calibrate/blas.h"
 #include "quantize/calibrate/residual.h"
 #include "quantize/grid.h"
 
-#include <cblas.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -64,9 +64,9 @@ static void find_correction(const fit_job *job, const band_memory *memory, size_
         qf_transform_input(&job->buffer->tensor, row, row);
     to_lanes(m, memory->slopes, rows, memory->errors);
     for (int half = 0; half < 2; half++)
-        cblas_strsm(CblasRowMajor, CblasLeft, CblasUpper, half ? CblasNoTrans : CblasTrans, CblasNonUnit,
-                    (int)m->cols, QQ_SOLVED_ROWS, 1, m->triangle, (int)m->cols, memory->errors[0],
-                    QQ_SOLVED_ROWS);
+        qq_blas.strsm(CblasRowMajor, CblasLeft, CblasUpper, half ? CblasNoTrans : CblasTrans, CblasNonUnit,
+                      (int)m->cols, QQ_SOLVED_ROWS, 1, m->triangle, (int)m->cols, memory->errors[0],
+                      QQ_SOLVED_ROWS);
 }
 
 static void find_wanted(const fit_job *job, const band_memory *memory, size_t first, size_t rows) {
@@ -81,7 +81,7 @@ static void find_wanted(const fit_job *job, const band_memory *memory, size_t fi
     }
     to_lanes(&job->metric, memory->weights, rows, memory->wanted);
     if (job->fitting->cross)
-        cblas_saxpy((int)(n * QQ_SOLVED_ROWS), 1, memory->errors[0], 1, memory->wanted[0], 1);
+        qq_blas.saxpy((int)(n * QQ_SOLVED_ROWS), 1, memory->errors[0], 1, memory->wanted[0], 1);
 }
 
 static void fit_band(void *context, size_t band, size_t worker) {
@@ -94,8 +94,8 @@ static void fit_band(void *context, size_t band, size_t worker) {
         qq_solve(&(qq_band_problem){&job->metric, job->fitting->searches, job->fitting->feeds_back,
                                     job->buffer, first, memory.wanted, memory.errors, memory.solver});
     if (job->errors)
-        cblas_somatcopy(CblasRowMajor, CblasTrans, (int)n, (int)rows, 1, memory.errors[0], QQ_SOLVED_ROWS,
-                        job->errors + first * n, (int)n);
+        qq_blas.somatcopy(CblasRowMajor, CblasTrans, (int)n, (int)rows, 1, memory.errors[0], QQ_SOLVED_ROWS,
+                          job->errors + first * n, (int)n);
 }
 
 static bool prepare(fit_job *job, size_t workers, size_t bands, qf_error *err) {

@@ -1,9 +1,8 @@
 #include "quantize/calibrate/metric.h"
 
 #include "pack/transform.h"
+#include "quantize/calibrate/blas.h"
 
-#include <cblas.h>
-#include <lapacke.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,7 +10,7 @@
 enum { ATTEMPTS = 4 };
 
 static void transpose(float *square, size_t n) {
-    cblas_simatcopy(CblasRowMajor, CblasTrans, (int)n, (int)n, 1, square, (int)n, (int)n);
+    qq_blas.simatcopy(CblasRowMajor, CblasTrans, (int)n, (int)n, 1, square, (int)n, (int)n);
 }
 
 /* A column that the scales shut out gets the least weight of any other, which keeps H invertible. */
@@ -87,7 +86,7 @@ static bool factorize(qq_metric *m, qq_input_moments moments, float ridge_factor
     reorder_each_row(m, spare);
     transpose(m->triangle, m->cols);
     reorder_each_row(m, spare);
-    return LAPACKE_spotrf_work(LAPACK_COL_MAJOR, 'L', (int)m->cols, m->triangle, (int)m->cols) == 0;
+    return qq_blas.spotrf_work(LAPACK_COL_MAJOR, 'L', (int)m->cols, m->triangle, (int)m->cols) == 0;
 }
 
 bool qq_metric_make(qq_metric *m, qq_input_moments moments, const qf_tensor *t, qf_error *err) {

@@ -1,8 +1,8 @@
 #include "quantize/calibrate/moments.h"
 
+#include "quantize/calibrate/blas.h"
 #include "quantize/rounding.h"
 
-#include <cblas.h>
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
@@ -49,9 +49,9 @@ static void add_panel(void *context, size_t task, size_t worker) {
     size_t first =
         (is_cross ? task : qf_ceil_div(height, PANEL_ROWS) + a->cross_panels - 1 - task) * PANEL_ROWS;
     size_t rows = qf_min(PANEL_ROWS, height - first), width = is_cross ? m->cols : first + rows;
-    cblas_sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)rows, (int)width, (int)a->tokens, 1,
-                (is_cross ? a->partners : a->x) + first, (int)height, a->x, (int)m->cols, 1,
-                (is_cross ? m->cross : m->inputs) + first * m->cols, (int)m->cols);
+    qq_blas.sgemm(CblasRowMajor, CblasTrans, CblasNoTrans, (int)rows, (int)width, (int)a->tokens, 1,
+                  (is_cross ? a->partners : a->x) + first, (int)height, a->x, (int)m->cols, 1,
+                  (is_cross ? m->cross : m->inputs) + first * m->cols, (int)m->cols);
 }
 
 void qq_moments_add(qq_moments *m, qr_pool *pool, const float *x, const float *partners, size_t tokens) {
@@ -68,8 +68,7 @@ bool qq_moments_finish(qq_moments *m, qf_error *err) {
             for (size_t row = top; row < qf_min(top + BLOCK, col); row++)
                 m->inputs[row * n + col] = m->inputs[col * n + row];
     return (isfinite(qq_extreme(m->inputs, n * n)) && isfinite(qq_extreme(m->cross, m->cross_rows * n))) ||
-           qf_fail(err, "its activations are NaN or infinite; converting without calibration names any "
-                        "damaged weight");
+           qf_fail(err, "its activations are NaN, infinite or too large to calibrate");
 }
 
 /* The geometric mean, which a few huge columns hardly move. */
@@ -98,10 +97,10 @@ void qq_moments_ridge(const qq_moments *m, float evenness, float *ridge) {
 void qq_moments_slopes(const qq_moments *m, const float *weights, size_t first, size_t rows, float *slopes) {
     int n = (int)m->cols;
     if (m->cross_kind == QQ_CROSS_ERROR)
-        cblas_somatcopy(CblasRowMajor, CblasNoTrans, (int)rows, n,
-                        MOST_ERROR_CORRECTED / (1 + ERROR_CAUTION * scarcity(m)), m->cross + first * m->cols,
-                        n, slopes, n);
+        qq_blas.somatcopy(CblasRowMajor, CblasNoTrans, (int)rows, n,
+                          MOST_ERROR_CORRECTED / (1 + ERROR_CAUTION * scarcity(m)),
+                          m->cross + first * m->cols, n, slopes, n);
     else
-        cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, n, n, 1 / (1 + scarcity(m)),
-                    weights, n, m->cross, n, 0, slopes, n);
+        qq_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)rows, n, n, 1 / (1 + scarcity(m)),
+                      weights, n, m->cross, n, 0, slopes, n);
 }

@@ -64,11 +64,11 @@ static bool gather(const qq_pooled *pooled, const qq_workspace *space, const qq_
     for (size_t window = 0; ok && window < streams->windows; window++) {
         memcpy(copy, stream + window * size, size * sizeof *copy);
         if (qf_is_recurrent(space->config))
-            qq_pass_model(space, layers, copy, 1, streams->length, &observer);
+            ok = qq_pass_model(space, layers, copy, 1, streams->length, &observer, err);
         else
             qr_run_block(space->session, member->layer, member->block, &layers[member->layer], copy,
                          streams->length, &observer);
-        ok = qq_may_go_on(space, err);
+        ok = ok && qq_may_go_on(space, err);
     }
     free(copy);
     for (size_t i = 0; ok && i < pooled->count; i++)

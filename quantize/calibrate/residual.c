@@ -4,11 +4,10 @@
 
 #include "pack/half.h"
 #include "pack/transform.h"
+#include "quantize/calibrate/blas.h"
 #include "quantize/grid.h"
 #include "quantize/rounding.h"
 
-#include <cblas.h>
-#include <lapacke.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -24,19 +23,19 @@ typedef struct {
 } residual;
 
 static void project(const residual *r) {
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, r->rank, r->cols, r->rows, 1, r->left, r->rows,
-                r->errors, r->cols, 0, r->right, r->cols);
+    qq_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, r->rank, r->cols, r->rows, 1, r->left, r->rows,
+                  r->errors, r->cols, 0, r->right, r->cols);
 }
 
 static bool iterate(const residual *r) {
     project(r);
     for (int half = 0; r->metric->triangle && half < 2; half++)
-        cblas_strmm(CblasRowMajor, CblasRight, CblasUpper, half ? CblasNoTrans : CblasTrans, CblasNonUnit,
-                    r->rank, r->cols, 1, r->metric->triangle, r->cols, r->right, r->cols);
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, r->rank, r->rows, r->cols, 1, r->right, r->cols,
-                r->errors, r->cols, 0, r->left, r->rows);
-    return LAPACKE_sgeqrf(LAPACK_COL_MAJOR, r->rows, r->rank, r->left, r->rows, r->spare) == 0 &&
-           LAPACKE_sorgqr(LAPACK_COL_MAJOR, r->rows, r->rank, r->rank, r->left, r->rows, r->spare) == 0;
+        qq_blas.strmm(CblasRowMajor, CblasRight, CblasUpper, half ? CblasNoTrans : CblasTrans, CblasNonUnit,
+                      r->rank, r->cols, 1, r->metric->triangle, r->cols, r->right, r->cols);
+    qq_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasTrans, r->rank, r->rows, r->cols, 1, r->right, r->cols,
+                  r->errors, r->cols, 0, r->left, r->rows);
+    return qq_blas.sgeqrf(LAPACK_COL_MAJOR, r->rows, r->rank, r->left, r->rows, r->spare) == 0 &&
+           qq_blas.sorgqr(LAPACK_COL_MAJOR, r->rows, r->rank, r->rank, r->left, r->rows, r->spare) == 0;
 }
 
 static uint16_t to_half(float value) {
@@ -72,7 +71,7 @@ bool qq_fit_residual(const qf_buffer *buffer, const qq_metric *metric, const flo
                   memory + t->rank * t->rows,
                   memory + t->rank * (t->rows + t->cols)};
     int seed[4] = {0, 0, 0, 1};
-    bool ok = LAPACKE_slarnv(2, seed, r.rank * r.rows, r.left) == 0;
+    bool ok = qq_blas.slarnv(2, seed, r.rank * r.rows, r.left) == 0;
     for (size_t i = 0; ok && i < ITERATIONS; i++) ok = iterate(&r);
     if (ok) project(&r);
     for (size_t component = 0; ok && component < t->rank; component++) store_component(buffer, &r, component);

@@ -4,9 +4,9 @@
 #include "quantize/calibrate/solver.h"
 
 #include "pack/scales.h"
+#include "quantize/calibrate/blas.h"
 #include "quantize/grid.h"
 
-#include <cblas.h>
 #include <math.h>
 #include <string.h>
 
@@ -65,9 +65,9 @@ static bool has_feedback(const solver *s) {
 static void pass_errors(const solver *s, qq_lanes *sums, size_t first, size_t end, size_t last) {
     size_t n = s->t->cols;
     if (!has_feedback(s) || end == last) return;
-    cblas_sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)(end - first), QQ_SOLVED_ROWS,
-                (int)(last - end), 1, s->p->metric->triangle + first * n + end, (int)n, s->p->errors[end],
-                QQ_SOLVED_ROWS, 1, sums[0], QQ_SOLVED_ROWS);
+    qq_blas.sgemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, (int)(end - first), QQ_SOLVED_ROWS,
+                  (int)(last - end), 1, s->p->metric->triangle + first * n + end, (int)n, s->p->errors[end],
+                  QQ_SOLVED_ROWS, 1, sums[0], QQ_SOLVED_ROWS);
 }
 
 /* Sets the aim of a place from the errors of the chunk's later places, and returns the cost of missing by 1.

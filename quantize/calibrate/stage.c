@@ -1,6 +1,7 @@
 #include "quantize/calibrate/stage.h"
 
-#include <cblas.h>
+#include "quantize/calibrate/blas.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -86,16 +87,17 @@ static void observe_inner_stage(const gathering *g, float *reference, float *own
     }
     run_to_stage(g, g->stage->modules, reference, g->partners);
     run_to_stage(g, g->streams->own_modules, own, g->inputs);
-    cblas_saxpy((int)(g->streams->length * g->cols), -1, g->inputs, 1, g->partners, 1);
+    qq_blas.saxpy((int)(g->streams->length * g->cols), -1, g->inputs, 1, g->partners, 1);
 }
 
 /* Whatever reads the stream next divides it by its size, so an error counts over that size. */
 static void weigh_tokens(const gathering *g, const float *stream) {
     int hidden = (int)g->space->config->hidden;
     for (size_t token = 0; token < g->streams->length; token++) {
-        float size = cblas_snrm2(hidden, stream + token * hidden, 1), weight = isnormal(size) ? 1 / size : 0;
-        cblas_sscal((int)g->cols, weight, g->inputs + token * g->cols, 1);
-        cblas_sscal(hidden, weight, g->partners + token * hidden, 1);
+        float size = qq_blas.snrm2(hidden, stream + token * hidden, 1),
+              weight = isnormal(size) ? 1 / size : 0;
+        qq_blas.sscal((int)g->cols, weight, g->inputs + token * g->cols, 1);
+        qq_blas.sscal(hidden, weight, g->partners + token * hidden, 1);
     }
 }
 
@@ -146,23 +148,28 @@ bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_stream
     return ok && qq_finish_stage_moments(space, stage, moments, err);
 }
 
-void qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
-                   float *stream, size_t windows, size_t length) {
-    for (size_t window = 0; window < windows; window++)
+bool qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
+                   float *stream, size_t windows, size_t length, qf_error *err) {
+    for (size_t window = 0; window < windows; window++) {
+        if (!qq_may_go_on(space, err)) return false;
         qr_run_block(space->session, layer, block, modules,
                      stream + window * qr_stream_floats(space->config, length), length, NULL);
+    }
+    return true;
 }
 
-void qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
-                   size_t length, const qr_observer *observer) {
+bool qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
+                   size_t length, const qr_observer *observer, qf_error *err) {
     const qf_config *c = space->config;
     for (size_t step = 0; step < qf_step_count(c); step++) {
         size_t layer = qf_layer_of_step(c, step);
         for (size_t window = 0; window < windows; window++) {
+            if (!qq_may_go_on(space, err)) return false;
             float *hidden = stream + window * qr_stream_floats(c, length);
             qr_enter_step(space->session, step, hidden, length);
             qr_run_layer(space->session, layer, &layers[layer], hidden, length, observer);
         }
         qq_release_weights(space);
     }
+    return true;
 }

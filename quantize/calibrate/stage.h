@@ -49,12 +49,12 @@ bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_stream
 bool qq_finish_stage_moments(const qq_workspace *space, const qq_stage *stage, qq_moments *moments,
                              qf_error *err);
 
-/* Moves the windows of a stream past a block. */
-void qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
-                   float *stream, size_t windows, size_t length);
+/* Moves the windows of a stream past a block. This and the next fail only if the work is cancelled. */
+bool qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
+                   float *stream, size_t windows, size_t length, qf_error *err);
 
 /* Moves them through every step. `observer` may be NULL. */
-void qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
-                   size_t length, const qr_observer *observer);
+bool qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
+                   size_t length, const qr_observer *observer, qf_error *err);
 
 #endif

@@ -58,11 +58,10 @@ static bool study_block(student *s, size_t layer, qr_block block, qf_error *err)
         has_passed |= stage->ends_block;
     }
     if (qf_is_recurrent(s->space->config)) return true;
-    if (!has_passed)
-        qq_pass_block(s->space, layer, block, modules, s->streams.reference, s->streams.windows,
-                      s->streams.length);
-    qq_pass_block(s->space, layer, block, modules, s->probe.stream, s->probe.count, s->probe.length);
-    return true;
+    return (has_passed || qq_pass_block(s->space, layer, block, modules, s->streams.reference,
+                                        s->streams.windows, s->streams.length, err)) &&
+           qq_pass_block(s->space, layer, block, modules, s->probe.stream, s->probe.count, s->probe.length,
+                         err);
 }
 
 static bool study_layer(student *s, size_t layer, qf_error *err) {
@@ -75,9 +74,9 @@ static bool study_vocabulary(const student *s, qf_error *err) {
     const qq_workspace *space = s->space;
     qq_stage head = qq_shared_stage(space, QF_ROLE_HEAD),
              embedding = qq_shared_stage(space, QF_ROLE_EMBEDDING);
-    if (qf_is_recurrent(space->config))
-        qq_pass_model(space, space->weights->layers, s->streams.reference, s->streams.windows,
-                      s->streams.length, NULL);
+    if (qf_is_recurrent(space->config) && !qq_pass_model(space, space->weights->layers, s->streams.reference,
+                                                         s->streams.windows, s->streams.length, NULL, err))
+        return false;
     qq_moments moments;
     bool ok = qq_gather(space, &head, &s->streams, &moments, err);
     if (ok)

@@ -92,7 +92,8 @@ static bool fit_stage(const walker *w, const qq_stage *stage, const qq_moments *
     bool ok = qq_fitter_init(&fitter, w->space, stage, moments, narrowest, err);
     for (size_t i = 0; ok && i < stage->count; i++) {
         qq_item *item = qq_item_of(w->space, qq_stage_matrix(stage, i));
-        if (qq_is_fitted(item)) ok = fit_item(w, &fitter, qq_stage_matrix(stage, i), item, err);
+        if (qq_is_fitted(item))
+            ok = qq_may_go_on(w->space, err) && fit_item(w, &fitter, qq_stage_matrix(stage, i), item, err);
     }
     qq_fitter_release(&fitter);
     return ok;
@@ -151,10 +152,9 @@ static bool walk_block(walker *w, size_t layer, qr_block block, qf_error *err) {
     }
     if (qf_is_recurrent(space->config)) return true;
     take_fitted(w, &w->layers[layer]);
-    qq_pass_block(space, layer, block, &space->weights->layers[layer], w->reference + passed * w->window_size,
-                  w->windows - passed, length);
-    qq_pass_block(space, layer, block, &w->layers[layer], w->own, w->windows, length);
-    return true;
+    return qq_pass_block(space, layer, block, &space->weights->layers[layer],
+                         w->reference + passed * w->window_size, w->windows - passed, length, err) &&
+           qq_pass_block(space, layer, block, &w->layers[layer], w->own, w->windows, length, err);
 }
 
 /* A group sees the groups before it converted, and none of itself, wherever a run was resumed. */
@@ -167,20 +167,20 @@ static bool walk_layer(walker *w, size_t layer, qf_error *err) {
     return true;
 }
 
-static void pass_held_out(const walker *w) {
+static bool pass_held_out(const walker *w, qf_error *err) {
     const qq_workspace *space = w->space;
     const qq_corpus *corpus = &space->corpus;
     size_t start = corpus->windows * w->window_size;
     for (size_t i = 0; i < space->config->layers; i++) take_fitted(w, &w->layers[i]);
-    qq_pass_model(space, space->weights->layers, w->reference + start, corpus->held_out, corpus->length,
-                  NULL);
-    qq_pass_model(space, w->layers, w->own + start, corpus->held_out, corpus->length, NULL);
+    return qq_pass_model(space, space->weights->layers, w->reference + start, corpus->held_out,
+                         corpus->length, NULL, err) &&
+           qq_pass_model(space, w->layers, w->own + start, corpus->held_out, corpus->length, NULL, err);
 }
 
 static bool measure(const walker *w, qf_error *err) {
     const qq_workspace *space = w->space;
     const qq_corpus *corpus = &space->corpus;
-    if (qf_is_recurrent(space->config)) pass_held_out(w);
+    if (qf_is_recurrent(space->config) && !pass_held_out(w, err)) return false;
     size_t rows = qq_scored_rows(corpus->length);
     float *expected = qf_alloc(rows * space->config->vocab, sizeof *expected, err);
     qq_tally tally = {0};
@@ -188,7 +188,8 @@ static bool measure(const walker *w, qf_error *err) {
     for (size_t window = corpus->windows; ok && window < w->windows; window++) {
         qq_window text = {corpus->ids + window * corpus->length, corpus->length, expected};
         qq_expect(space, w->reference + window * w->window_size, &text);
-        ok = qq_tally_window(space, &w->shared, w->own + window * w->window_size, &text, &tally, err);
+        ok = qq_may_go_on(space, err) &&
+             qq_tally_window(space, &w->shared, w->own + window * w->window_size, &text, &tally, err);
     }
     if (ok) w->state->held_out = qq_tally_statistics(&tally);
     qq_tally_release(&tally);

@@ -1,9 +1,9 @@
 #include "quantize/calibrate/workspace.h"
 
+#include "quantize/calibrate/blas.h"
 #include "quantize/open.h"
 #include "runner/scoring.h"
 
-#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,17 +24,16 @@ static bool find_key(qq_workspace *space, qf_error *err) {
 }
 
 bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, qf_error *err) {
-    openblas_set_num_threads(1); /* the pool divides the work */
     space->share_done = qf_alloc(1, sizeof *space->share_done, err);
     space->model = space->share_done ? qq_open_model(source, err) : NULL;
     if (!space->model) return false;
-    space->session = qr_session_new(
-        space->model, &(qr_options){.threads = threads, .context = qr_default_window(space->model)}, err);
+    qr_options options = {.threads = threads, .context = qr_default_window(space->model), .kv = QR_KV_F32};
+    space->session = qr_session_new(space->model, &options, err);
     if (!space->session) return false;
     space->pool = qr_session_pool(space->session);
     space->weights = qr_model_weights(space->model);
     space->config = qr_model_config(space->model);
-    return find_key(space, err);
+    return qq_blas_load(qr_pool_size(space->pool), err) && find_key(space, err);
 }
 
 void qq_workspace_close(qq_workspace *space) {

@@ -24,7 +24,7 @@ typedef struct {
     qq_note_fn *note;
 
     qr_model *model;
-    qr_session *session; /* on the fast path, which leaves the inputs of float weights as they are */
+    qr_session *session; /* with an f32 cache; it rounds only the inputs of quantized weights */
     qr_pool *pool;
     const qf_model *weights; /* the source's */
     const qf_config *config;

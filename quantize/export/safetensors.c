@@ -4,7 +4,6 @@
 #include "quantize/export/slots.h"
 #include "quantize/json_build.h"
 
-#include <cblas.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,8 +89,8 @@ static bool write_band(const checkpoint_writer *w, const qq_slot *slot, size_t s
         return qf_writer_put(&w->file, start + first * t->cols * sizeof(float), values,
                              rows * t->cols * sizeof(float), err);
     float *columns = values + rows * t->cols;
-    cblas_somatcopy(CblasRowMajor, CblasTrans, (int)rows, (int)t->cols, 1, values, (int)t->cols, columns,
-                    (int)rows);
+    for (size_t col = 0; col < t->cols; col++)
+        for (size_t row = 0; row < rows; row++) columns[col * rows + row] = values[row * t->cols + col];
     for (size_t col = 0; col < t->cols; col++)
         if (!qf_writer_put(&w->file, start + (col * t->rows + first) * sizeof(float), columns + col * rows,
                            rows * sizeof(float), err))

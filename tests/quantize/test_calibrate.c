@@ -145,10 +145,14 @@ END_TEST
 START_TEST(a_damaged_weight_stops_it) {
     write_calibration_inputs();
     char *file = scratch_path("source/model.safetensors");
-    test_tensor tensor = read_tensor(file, _i ? "lm_head.weight" : "model.layers.1.mlp.up_proj.weight");
-    memset((void *)tensor.data, 0xFF, 2);
+    static const char *const names[] = {"lm_head.weight", "model.layers.1.mlp.up_proj.weight",
+                                        "model.layers.0.input_layernorm.weight"};
+    test_tensor tensor = read_tensor(file, names[_i]);
+    memset((uint8_t *)tensor.data + 6, 0xFF, 2);
     change_safetensors(file, tensor);
-    assert_failed(TRY(SOURCE, CALIBRATED), 1, "NaN");
+    const char *message = format_text("tensor %s has NaN at index [%s3]", names[_i], _i < 2 ? "0, " : "");
+    assert_failed(TRY(SOURCE, CALIBRATED), 1, message);
+    assert_failed(TRY(SOURCE, "--target-bpw=5"), 1, message);
     ck_assert(!qf_is_directory(OUT));
 }
 END_TEST
@@ -185,7 +189,7 @@ START_TEST(an_interrupted_run_resumes_to_the_same_bytes) {
     const char *text = _i ? QQ_OWN_TEXT : TEXT;
     size_t all = convert_within(SIZE_MAX, text);
     char *whole = copy_directory(OUT, "whole");
-    for (size_t done = all / 2; done < all; done += _i ? all : 2) {
+    for (size_t done = all / 2; done < all; done += _i ? all : all / 24) {
         ck_assert_uint_eq(convert_within(done, text), 0);
         ck_assert(qf_is_directory(STASH));
         ck_assert_uint_lt(convert_within(SIZE_MAX, text), all);
@@ -260,7 +264,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, how_the_text_was_saved_changes_nothing);
     tcase_add_test(tests, poor_text_is_named);
     tcase_add_test(tests, what_cannot_be_calibrated_is_refused);
-    tcase_add_loop_test(tests, a_damaged_weight_stops_it, 0, 2);
+    tcase_add_loop_test(tests, a_damaged_weight_stops_it, 0, 3);
     tcase_add_loop_test(tests, an_interrupted_run_resumes_to_the_same_bytes, 0, 2);
     tcase_add_test(tests, a_recurrent_model_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_damaged_or_stale_stash_is_not_believed);

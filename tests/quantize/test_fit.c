@@ -1,11 +1,11 @@
 /* Fitting one matrix to its activations, against the definitions in double precision. */
 #include "pack/scales.h"
 #include "pack/transform.h"
+#include "quantize/calibrate/blas.h"
 #include "quantize/calibrate/fit.h"
 #include "quantize/recipe.h"
 #include "tests/support/support.h"
 
-#include <lapacke.h>
 #include <math.h>
 #include <string.h>
 
@@ -264,7 +264,13 @@ START_TEST(silent_inputs_and_zero_weights_are_harmless) {
 }
 END_TEST
 
+static void load_blas(void) {
+    qf_error err;
+    assert_ok(qq_blas_load(1, &err), err);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, load_blas, NULL);
     tcase_add_loop_test(tests, the_solvers_cost_is_that_of_the_stored_tensor, 0, QF_COUNT(types));
     tcase_add_loop_test(tests, search_and_feedback_each_lower_the_error, 0, QF_COUNT(types));
     tcase_add_loop_test(tests, feedback_gives_the_codes_of_gptq, 0,

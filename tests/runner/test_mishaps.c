@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 const char suite_name[] = "mishaps";
@@ -63,6 +64,29 @@ START_TEST(a_failed_allocation_is_an_error_or_harmless) {
 }
 END_TEST
 
+static void limit_megabytes(rlim_t megabytes) {
+    struct rlimit limit;
+    ck_assert_int_eq(getrlimit(RLIMIT_AS, &limit), 0);
+    limit.rlim_cur = megabytes << 20;
+    ck_assert_int_eq(setrlimit(RLIMIT_AS, &limit), 0);
+}
+
+/* OpenBLAS tries for ever to map a buffer for each thread. */
+START_TEST(a_low_limit_on_memory_ends_in_a_result_or_an_error) {
+    write_calibration_inputs();
+    limit_megabytes(40);
+    output_of(RUN("qquant", "--version"));
+    for (rlim_t megabytes = 40;; megabytes += 50) {
+        limit_megabytes(megabytes);
+        run_result result = RUN("qquant", "convert", SOURCE, "-o", OUT, "--calibrate", TEXT,
+                                "--calibration-tokens=64", "--threads=2");
+        if (result.status == 0) break;
+        assert_failed(result, 1, "memory");
+        ck_assert_uint_lt(megabytes, 1000);
+    }
+}
+END_TEST
+
 START_TEST(a_model_that_changes_while_it_runs_does_not_crash_it) {
     CONVERT(chat_model());
     live_program *chat =
@@ -87,10 +111,12 @@ END_TEST
 #endif
 
 void add_tests(TCase *tests) {
-    if (IS_SANITIZED)
-        puts("mishaps: skipped failing allocations, since the sanitizer has its own malloc");
-    else
+    if (IS_SANITIZED) {
+        puts("mishaps: skipped running out of memory, since the sanitizer has its own malloc");
+    } else {
         tcase_add_loop_test(tests, a_failed_allocation_is_an_error_or_harmless, 0, COMMANDS);
+        tcase_add_test(tests, a_low_limit_on_memory_ends_in_a_result_or_an_error);
+    }
     fflush(stdout);
     tcase_add_loop_test(tests, a_model_that_changes_while_it_runs_does_not_crash_it, 0, 2);
 }
