@@ -63,6 +63,14 @@ bool qf_checksums_begin(qf_checksums *sums, const char *directory, const json_t 
     return true;
 }
 
+void qf_checksums_use_mappings(qf_checksums *sums, const qf_store *store, qf_crc32_fn *crc32) {
+    sums->crc32_of_mapped = crc32;
+    for (qf_listed_file *file = sums->files; file < sums->files + sums->file_count; file++)
+        for (const qf_store_file *own = store->files; own < store->files + store->file_count; own++)
+            if (own->mapping.size == file->size && strcmp(own->name, file->name) == 0)
+                file->mapped = own->mapping.data;
+}
+
 /* Returns 0 or an errno. */
 static int read_piece(struct qf_piece *piece, int descriptor) {
     uint8_t buffer[READ_BYTES];
@@ -81,6 +89,10 @@ void qf_checksum_piece(void *sums, size_t piece, size_t worker) {
     (void)worker;
     const qf_checksums *all = sums;
     struct qf_piece *mine = &all->pieces[piece];
+    if (mine->file->mapped) {
+        mine->crc32 = all->crc32_of_mapped(mine->file->mapped + mine->offset, mine->size);
+        return;
+    }
     qf_path path;
     qf_error already_checked;
     qf_path_join(&path, all->directory, mine->file->name, &already_checked);

@@ -149,8 +149,10 @@ static bool step(generation *g, qf_error *err) {
         end(g, QR_STOP_MAX_NEW_TOKENS);
     } else if (g->sequence->count == qr_session_context(g->session)) {
         end(g, QR_STOP_CONTEXT_FULL);
+    } else if (!predict(g, err)) {
+        if (!qr_session_is_interrupted(g->session)) return false;
+        end(g, QR_STOP_CANCELLED);
     } else {
-        if (!predict(g, err)) return false;
         int32_t token = choose(g);
         if (token >= 0) return accept(g, token, err);
         end(g, QR_STOP_NO_TOKEN_LEFT);

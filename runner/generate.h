@@ -11,7 +11,7 @@ typedef enum {
     QR_STOP_MAX_NEW_TOKENS,
     QR_STOP_CONTEXT_FULL,
     QR_STOP_NO_TOKEN_LEFT, /* every token would repeat an n-gram */
-    QR_STOP_CANCELLED,     /* by the callback */
+    QR_STOP_CANCELLED,     /* by the callback, or by the session's is_interrupted */
 } qr_stop_reason;
 
 /* Such as "stop_token". */

@@ -129,11 +129,10 @@ static int evaluate(eval_run *run) {
     evaluation.progress = (qq_progress){cli_show_progress, &bar};
     double start = qr_now();
     qf_error err;
-    cli_catch_interrupts();
     bool ok = qq_evaluate_several(&evaluation, run->models, run->count, &err);
     cli_progress_end(&bar);
-    cli_exit_if_interrupted();
     if (!ok) return cli_fail(&err);
+    cli_catch_interrupts(); /* until now there was nothing to leave half done */
 
     int status = CLI_DONE;
     if (run->as_json)
@@ -145,6 +144,7 @@ static int evaluate(eval_run *run) {
         int own = conclude(run, &run->models[i]);
         if (own != CLI_DONE && status != CLI_FAILED) status = own;
     }
+    cli_exit_if_interrupted();
     if (status != CLI_FAILED) cli_note("took %s", cli_duration(qr_now() - start).text);
     return status;
 }
@@ -162,6 +162,7 @@ static int run_command(const cli_command *command, int argc, char **argv) {
         {"by-layer", 0, CLI_FLAG, &e->by_layer, .help = "also show where the error arises"},
         {"max-kl", 0, CLI_NUMBER, &run.max_kl, "K", .help = "exit with status 3 if a mean KL is over K"},
         {"no-save", 0, CLI_FLAG, &run.no_save, .help = "don't write eval.json into the model's directory"},
+        cli_no_verify_option(&e->no_verify),
         {"json", 0, CLI_FLAG, &run.as_json, .help = "print the result as JSON; an array for several models"},
         {0},
     };

@@ -34,11 +34,16 @@ static void close_candidate(candidate *c) {
     *c = (candidate){.outcome = c->outcome};
 }
 
+static bool is_intact(const qq_evaluation *evaluation, const qr_model *model, qf_error *err) {
+    return evaluation->no_verify || qr_model_check(model, evaluation->options.threads, err);
+}
+
 static bool open_candidate(candidate *c, const eval_job *job) {
     qf_error *err = &c->outcome->err;
     const qr_windows *windows = &job->reference.windows;
     c->model = qr_model_open(c->outcome->model, err);
-    if (!c->model || !qq_reference_fits(&job->reference, c->model, err) ||
+    if (!c->model || !is_intact(job->evaluation, c->model, err) ||
+        !qq_reference_fits(&job->reference, c->model, err) ||
         !qq_tally_init(&c->tally, qr_windows_scored_count(windows), err))
         return false;
     qr_options options = job->evaluation->options;
@@ -50,6 +55,7 @@ static bool open_candidate(candidate *c, const eval_job *job) {
 
 static bool open_job(eval_job *job, qq_evaluated *models, size_t count, qf_error *err) {
     if (!qq_reference_open(&job->reference, job->evaluation, err)) return false;
+    if (!is_intact(job->evaluation, job->reference.model, err)) return qf_fail_in(err, "the reference");
     size_t row_bytes = qr_model_config(job->reference.model)->vocab * sizeof(float);
     for (size_t i = 0; i < QF_COUNT(job->logits); i++)
         job->logits[i] = qf_alloc(QR_STEP_ROWS, row_bytes, err);
@@ -100,11 +106,11 @@ static bool score_text(eval_job *job, qf_error *err) {
         if (!qr_windows_run_step(&reference->windows, index, reference->session, job->logits[0], &step, err))
             return qf_fail_in(err, "the reference %s", job->evaluation->reference);
         for (candidate *c = job->candidates; c < job->candidates + job->count; c++) {
+            if (!report_progress(job, c == job->candidates, err)) return false;
             if (!c->session || compare_step(job, c, index)) continue;
             close_candidate(c);
             job->running--;
         }
-        if (!report_progress(job, 1, err)) return false;
     }
     return true;
 }

@@ -12,6 +12,7 @@ typedef struct {
     size_t context;                /* tokens in a window; 0 for the default */
     size_t windows;                /* the most to score; 0 for all */
     bool by_layer;
+    bool no_verify; /* skips the checksums of converted models */
     /* How the model runs; its context is ignored. The reference shares only the threads: it takes the
      * exact path, with the CPU's best instructions. */
     qr_options options;

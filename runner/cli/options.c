@@ -227,6 +227,11 @@ cli_run_table cli_run_options(qr_options *options) {
     }};
 }
 
+cli_option cli_no_verify_option(bool *skips) {
+    return (cli_option){"no-verify", 0, CLI_FLAG, skips,
+                        .help = "don't check a converted model's checksums first"};
+}
+
 cli_option cli_tokenizer_option(const char **path) {
     return (cli_option){
         "tokenizer", 0,

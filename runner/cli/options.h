@@ -71,6 +71,7 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
 int cli_usage_error(const cli_command *command, const char *format, ...) QF_PRINTF(2, 3);
 
 cli_option cli_tokenizer_option(const char **path);
+cli_option cli_no_verify_option(bool *skips);
 
 /* The table for --isa, --kv and --activations, which sets `options`. */
 typedef struct {

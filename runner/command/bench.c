@@ -95,11 +95,13 @@ static int print_result(const bench_job *job) {
     if (job->json)
         return cli_print_json(
             stdout,
-            json_pack("{so so sI so sf so sI sI sI ss sI}", "prefill_tokens_per_s", json_figure(prefill),
-                      "decode_tokens_per_s", json_figure(decode), "bytes_per_token", (json_int_t)bytes,
-                      "decode_gb_per_s", json_figure(decode_gb), "read_gb_per_s", read_gb, "bandwidth_share",
-                      json_figure(decode_gb / read_gb), "prompt_tokens", (json_int_t)job->prompt_tokens,
-                      "new_tokens", (json_int_t)job->new_tokens, "depth", (json_int_t)job->depth, "isa",
+            json_pack("{so so sI so sf so so so sI sI sI ss sI}", "prefill_tokens_per_s",
+                      json_figure(prefill), "decode_tokens_per_s", json_figure(decode), "bytes_per_token",
+                      (json_int_t)bytes, "decode_gb_per_s", json_figure(decode_gb), "read_gb_per_s", read_gb,
+                      "bandwidth_share", json_figure(decode_gb / read_gb), "check_seconds",
+                      json_figure(e->check_seconds), "check_tokens", json_figure(e->check_seconds * decode),
+                      "prompt_tokens", (json_int_t)job->prompt_tokens, "new_tokens",
+                      (json_int_t)job->new_tokens, "depth", (json_int_t)job->depth, "isa",
                       qr_session_isa(e->session), "threads", (json_int_t)engine_threads(e)));
     printf("run      %s, threads: %zu, depth: %zu\n", qr_session_isa(e->session), engine_threads(e),
            job->depth);
@@ -107,6 +109,9 @@ static int print_result(const bench_job *job) {
     if (job->new_tokens)
         printf("decode   %.1f tokens/s over %zu tokens, reading %s each: %.1f GB/s, %.0f%% of the limit\n",
                decode, job->new_tokens, cli_bytes((double)bytes).text, decode_gb, 100 * decode_gb / read_gb);
+    if (isfinite(e->check_seconds * decode))
+        printf("check    %.3f s for the checksums at the start, the time of %.2f decoded tokens\n",
+               e->check_seconds, e->check_seconds * decode);
     printf("limit    %.1f GB/s reading memory\n", read_gb);
     return CLI_DONE;
 }

@@ -67,7 +67,11 @@ static bool answer(chat_job *job, qf_error *err) {
     warn_of_early_stop(w);
     if (w->outcome.reason == QR_STOP_MAX_NEW_TOKENS)
         cli_note("(cut off after %zu tokens; -n sets that)", w->outcome.new_tokens);
-    return qr_add_message(job->messages, "assistant", qr_bytes_span(&job->answer), err);
+    if (w->outcome.new_tokens > 0 || w->outcome.reason != QR_STOP_CANCELLED)
+        return qr_add_message(job->messages, "assistant", qr_bytes_span(&job->answer), err);
+    cli_note("(stopped before the answer began, so the message was not kept)");
+    json_array_remove(job->messages, json_array_size(job->messages) - 1);
+    return true;
 }
 
 static bool is_command(const qr_bytes *question, const char *name) {
@@ -101,14 +105,14 @@ static int converse(chat_job *job, bool json_stats) {
         if (is_command(&job->question, "/exit") || is_command(&job->question, "/quit")) break;
         if (!take_turn(job, &err))
             status = cli_fail(&err);
-        else if (json_stats && json_array_size(job->messages))
+        else if (json_stats && !is_command(&job->question, CLEAR))
             status |= cli_print_json(stderr, outcome_json(&job->writer));
     }
     return lines_are_typed() ? CLI_DONE : status;
 }
 
 static int run(const cli_command *command, int argc, char **argv) {
-    chat_job job = {.writer.prompter.is_chat = true};
+    chat_job job = {.writer = {.prompter.is_chat = true, .engine.options.is_interrupted = lines_interrupted}};
     writer *w = &job.writer;
     bool json_stats = false;
     const cli_option none[] = {{0}},

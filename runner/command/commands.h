@@ -13,15 +13,17 @@ extern const cli_command generate_command, chat_command, tokenize_command, logit
 typedef struct {
     qr_options options;
     const char *tokenizer_path;
-    bool verify, damaged; /* whether checksums are to be checked, and whether that check failed */
+    bool verify, no_verify;
+    bool damaged;         /* whether --verify found that */
+    double check_seconds; /* of the check that is made without either flag; NaN if there was none */
     qr_model *model;
     qr_tokenizer *tokenizer;
     qr_session *session;
 } engine;
 
-/* The table for --verify, --tokenizer, the cycles and the run options. */
+/* The table for --verify, --no-verify, --tokenizer, the cycles and the run options. */
 typedef struct {
-    cli_option rows[4 + sizeof(cli_run_table) / sizeof(cli_option)];
+    cli_option rows[5 + sizeof(cli_run_table) / sizeof(cli_option)];
 } engine_table;
 
 engine_table engine_options(engine *e);
@@ -36,7 +38,7 @@ bool engine_verify(engine *e, const cli_common *common, qf_error *err);
 /* Prints the error, and returns the exit status that it calls for. */
 int engine_fail(const engine *e, const qf_error *err);
 
-/* Does engine_verify, opens that model, and takes the thread count. */
+/* Does engine_verify, opens and checks that model, and takes the thread count. */
 bool engine_open(engine *e, const cli_common *common, qf_error *err);
 bool engine_open_tokenizer(engine *e, qf_error *err);
 bool engine_start_session(engine *e, size_t context, qf_error *err);

@@ -1,14 +1,17 @@
 #include "runner/command/commands.h"
 
-#include "formats/checksums.h"
 #include "formats/hub_cache.h"
 #include "formats/manifest.h"
+#include "runner/model/integrity.h"
 
+#include <errno.h>
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 cli_option engine_verify_option(engine *e) {
-    return (cli_option){"verify", 0, CLI_FLAG, &e->verify, .help = "check every file's checksum first"};
+    return (cli_option){"verify", 0, CLI_FLAG, &e->verify,
+                        .help = "insist on checksums, and exit with status 3 on damage"};
 }
 
 cli_option engine_two_stage_option(engine *e) {
@@ -19,6 +22,7 @@ cli_option engine_two_stage_option(engine *e) {
 engine_table engine_options(engine *e) {
     engine_table table = {{
         engine_verify_option(e),
+        cli_no_verify_option(&e->no_verify),
         cli_tokenizer_option(&e->tokenizer_path),
         {"h-cycles", 0, CLI_SIZE, &e->options.cycles.high, "N",
          "HRM-Text's high cycles (default: the model's)", .min = 1, .max = QF_MAX_CYCLES},
@@ -30,22 +34,10 @@ engine_table engine_options(engine *e) {
     return table;
 }
 
-static bool check_sums(engine *e, qf_checksums *sums, size_t threads, qf_error *err) {
-    qr_pool *pool = qr_pool_new(threads, err);
-    if (!pool) return false;
-    qr_pool_run(pool, sums->piece_count, qf_checksum_piece, sums);
-    qr_pool_free(pool);
-    for (size_t i = 0; i < sums->file_count; i++) {
-        qf_file_state state = qf_checksums_judge(sums, i, err);
-        if (state == QF_FILE_INTACT) continue;
-        e->damaged = state != QF_FILE_UNREADABLE;
-        return false;
-    }
-    return true;
-}
-
 static bool find_conversion(qf_path *directory, const char *name, qf_error *err) {
-    bool in_cache = !qf_is_directory(name) && qf_is_hub_name(name);
+    bool in_cache = access(name, F_OK) != 0;
+    if (in_cache && (errno != ENOENT || !qf_is_hub_name(name)))
+        return qf_fail(err, "%s: %s", name, strerror(errno));
     if (!(in_cache ? qf_find_in_hub_cache(directory, name, err) : qf_path_format(directory, err, "%s", name)))
         return false;
     return qf_is_converted(directory->text) ||
@@ -54,15 +46,26 @@ static bool find_conversion(qf_path *directory, const char *name, qf_error *err)
 
 bool engine_verify(engine *e, const cli_common *common, qf_error *err) {
     if (!e->verify) return true;
+    if (e->no_verify) return qf_fail(err, "give --verify or --no-verify, not both");
     qf_path directory;
     if (!find_conversion(&directory, common->operands.items[0], err)) return false;
-    qf_checksums sums = {0};
     json_t *manifest = qf_manifest_load(directory.text, err);
-    e->damaged = !manifest || !qf_checksums_begin(&sums, directory.text, manifest, err);
-    bool ok = !e->damaged && check_sums(e, &sums, common->threads, err);
-    qf_checksums_release(&sums);
+    qr_integrity found = manifest ? qr_check_files(directory.text, manifest, NULL, common->threads, err)
+                         : qf_is_from_newer_version(directory.text) ? QR_UNCHECKED
+                                                                    : QR_DAMAGED;
     json_decref(manifest);
-    return ok;
+    e->damaged = found == QR_DAMAGED;
+    return found == QR_INTACT;
+}
+
+/* --verify has checked already. */
+static bool check_model(engine *e, qf_error *err) {
+    e->check_seconds = NAN;
+    if (e->verify || e->no_verify || qr_model_store(e->model)->kind != QF_STORE_CONVERTED) return true;
+    double started = qr_now();
+    bool intact = qr_model_check(e->model, e->options.threads, err);
+    e->check_seconds = qr_now() - started;
+    return intact;
 }
 
 int engine_fail(const engine *e, const qf_error *err) {
@@ -79,16 +82,14 @@ bool engine_open(engine *e, const cli_common *common, qf_error *err) {
         e->model = qr_model_of_store(&store, err);
     else
         qf_store_close(&store);
-    return e->model != NULL;
+    return e->model && check_model(e, err);
 }
 
 bool engine_open_tokenizer(engine *e, qf_error *err) {
     e->tokenizer = qr_tokenizer_of_store(qr_model_store(e->model), err);
-    qf_error why;
-    if (e->tokenizer && e->tokenizer_path &&
-        !qr_tokenizer_fits(e->tokenizer, qr_model_config(e->model)->vocab, &why))
-        cli_warn("--tokenizer: %s", why.text);
-    return e->tokenizer != NULL;
+    return e->tokenizer &&
+           (!e->tokenizer_path || qr_tokenizer_fits(e->tokenizer, qr_model_config(e->model)->vocab, err) ||
+            qf_fail_in(err, "--tokenizer"));
 }
 
 bool engine_start_session(engine *e, size_t context, qf_error *err) {

@@ -87,6 +87,9 @@ typedef struct {
     size_t rows;
     const float *queries;                                    /* [QR_ATTENTION_ROWS][width], already scaled */
     size_t first[QR_ATTENTION_ROWS], end[QR_ATTENTION_ROWS]; /* the positions that each sees, maybe none */
+    /* Unless these queries are NULL, their products with these keys are added to the scores. */
+    const float *extra_queries; /* [QR_ATTENTION_ROWS][the width of those keys] */
+    qr_kv_head extra_keys;
 } qr_attention;
 
 /* The result before normalising, so that stretches of the context can be joined. With s for the scores:

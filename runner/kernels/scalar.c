@@ -153,8 +153,11 @@ static void attend(const qr_attention *a, qr_attended *result) {
     for (size_t row = 0; row < a->rows; row++) {
         float *mix = memset(result->mix + row * width, 0, width * sizeof(float)), peak = -FLT_MAX, total = 0;
         for (size_t position = a->first[row]; position < a->end[row]; position++) {
-            float score = score_of(&a->cache, a->queries + row * width, position),
-                  new_peak = fmaxf(peak, score);
+            float score = score_of(&a->cache, a->queries + row * width, position);
+            if (a->extra_queries)
+                score += score_of(&a->extra_keys,
+                                  a->extra_queries + row * qr_kv_width(a->extra_keys.head_dim), position);
+            float new_peak = fmaxf(peak, score);
             float fade = expf(peak - new_peak), weight = expf(score - new_peak);
             for (size_t d = 0; d < a->cache.head_dim; d++)
                 mix[d] = mix[d] * fade + weight * qr_kv_load(&a->cache, QR_VALUES, position, d);

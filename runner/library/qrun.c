@@ -36,7 +36,7 @@ const char *qrun_error(void) {
     return error.text;
 }
 
-qrun_model *qrun_model_open(const char *path) {
+qrun_model *qrun_model_open_unverified(const char *path) {
     qrun_model *m = qf_alloc(1, sizeof *m, &error);
     if (m) m->weights = qr_model_open(path, &error);
     if (!m || !m->weights) {
@@ -48,6 +48,13 @@ qrun_model *qrun_model_open(const char *path) {
     m->has_text = m->tokenizer && qr_generation_config_load(&m->config, store, m->tokenizer, &m->lack);
     m->has_chat = m->has_text && qr_chat_open(&m->chat, store, &m->lack);
     return m;
+}
+
+qrun_model *qrun_model_open(const char *path) {
+    qrun_model *model = qrun_model_open_unverified(path);
+    if (!model || qr_model_check(model->weights, 0, &error)) return model;
+    qrun_model_close(model);
+    return NULL;
 }
 
 void qrun_model_close(qrun_model *model) {

@@ -2,7 +2,8 @@
  *
  * A model is read-only, and any number of threads may share it. A session is for one thread at a time.
  * A function that fails returns false, NULL or -1, and qrun_error says why. Nothing prints or exits.
- * All text is UTF-8. A model's files are mapped, so they must not be overwritten in place while it is open.
+ * All text is UTF-8. A model's files are mapped, so they must not be overwritten in place while it is open:
+ * its sessions fail from then on.
  */
 #ifndef QRUN_H
 #define QRUN_H
@@ -24,8 +25,11 @@ const char *qrun_error(void);
 typedef struct qrun_model qrun_model;
 
 /* Opens a directory that qquant converted, or an unconverted one. It needs a tokenizer only for the functions
- * that take text. */
+ * that take text. A converted model's checksums are checked, on all cores. */
 qrun_model *qrun_model_open(const char *path);
+
+/* The same without that check, so a damaged model may give wrong results. */
+qrun_model *qrun_model_open_unverified(const char *path);
 
 /* Free its sessions first. Accepts NULL. */
 void qrun_model_close(qrun_model *model);

@@ -137,12 +137,13 @@ static void run_block(qr_session *s, qr_block block, const qr_layer_pass *pass, 
             s, pass->modules->role, hidden + pass->first_needed * s->config->hidden, needed);
 }
 
-void qr_run_span(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {
+bool qr_run_span(qr_session *s, const int32_t *ids, size_t tokens, float *logits, size_t scored) {
     const qf_model *model = qr_model_weights(s->model);
     const qf_config *c = s->config;
     qr_pool_run(s->pool, tokens, embed_token, &(embedding_job){s, &model->shared, ids, s->hidden, tokens});
     prepare_turns(s, tokens);
     for (size_t step = 0, steps = qf_step_count(c); step < steps; step++) {
+        if (qr_session_is_interrupted(s)) return false;
         size_t layer = qf_layer_of_step(c, step), first_needed = step + 1 < steps ? 0 : tokens - scored;
         qr_layer_pass pass = {&model->layers[layer], &c->layer[layer], qf_slot_of_step(c, step), tokens,
                               first_needed};
@@ -151,6 +152,7 @@ void qr_run_span(qr_session *s, const int32_t *ids, size_t tokens, float *logits
     }
     if (scored) qr_apply_head(s, &model->shared, s->hidden + (tokens - scored) * c->hidden, scored, logits);
     s->length += tokens;
+    return true;
 }
 
 void qr_run_embedding(qr_session *session, const qf_modules *shared, const int32_t *ids, size_t count,

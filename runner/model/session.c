@@ -29,6 +29,7 @@ static qr_worker lay_out_worker(const qr_session *s, arena *a, size_t widest) {
     for (size_t i = 0; i < QF_COUNT(worker.products); i++)
         worker.products[i] = take(a, s->batch * QR_MOST_BATCH_ROWS, sizeof(float));
     worker.queries = take(a, QR_ATTENTION_ROWS * qr_kv_width(s->config->head_dim), sizeof(float));
+    worker.bias_factors = take(a, QR_ATTENTION_ROWS * qr_kv_width(s->config->rope.width), sizeof(float));
     worker.attended = take(a, 1, qr_attended_bytes(s->config));
     worker.delta = take(a, qr_delta_scratch_floats(&s->config->delta), sizeof(float));
     return worker;
@@ -54,6 +55,17 @@ static void lay_out_recurrence(qr_session *s, arena *a) {
     s->current.values = take(a, floats, sizeof(float));
     for (size_t i = 0; i < QF_COUNT(s->saved); i++) s->saved[i].values = take(a, floats, sizeof(float));
     s->history = take(a, s->options.context, sizeof *s->history);
+}
+
+static void lay_out_cache(qr_session *s, arena *a) {
+    const qf_config *c = s->config;
+    size_t heads = qf_max(qf_cache_slots(c), 1) * c->kv_heads,
+           pages = qf_ceil_div(s->options.context, QR_KV_SIDE);
+    s->cache = take(a, heads, qr_cache_head_bytes(s));
+    s->cache_peaks = take(a, heads, sizeof *s->cache_peaks);
+    if (s->options.kv != QR_KV_F32 && c->qkv_bias && c->rope.width)
+        s->past_turns = (qr_kv_head){QR_KV_F32, c->rope.width,
+                                     take(a, pages, qr_kv_page_bytes(QR_KV_F32, c->rope.width))};
 }
 
 static void lay_out(qr_session *s, arena *a) {
@@ -85,7 +97,7 @@ static void lay_out(qr_session *s, arena *a) {
     s->tile_keys = take(a, qf_ceil_div(c->vocab, QF_TILE_ROWS), sizeof *s->tile_keys);
     s->shortlist = take(a, qf_ceil_div(c->vocab, QF_TILE_ROWS), sizeof *s->shortlist);
     s->splits = take(a, QR_SPLIT_TASKS, qr_attended_bytes(c));
-    s->cache = take(a, qf_max(qf_cache_slots(c), 1) * c->kv_heads, qr_cache_head_bytes(s));
+    lay_out_cache(s, a);
     if (c->delta.layers) lay_out_recurrence(s, a);
     if (c->torus.rings) lay_out_torus(s, a);
 }
@@ -160,6 +172,10 @@ void qr_session_free(qr_session *session) {
 
 void qr_session_rewind(qr_session *session, size_t length) {
     session->length = length < session->prompt ? 0 : qf_min(length, session->length);
+}
+
+bool qr_session_is_interrupted(const qr_session *session) {
+    return session->options.is_interrupted && session->options.is_interrupted();
 }
 
 size_t qr_session_length(const qr_session *session) {

@@ -22,6 +22,7 @@ typedef struct {
     bool exact_activations; /* never round activations to int8 */
     bool two_stage_head;    /* logits outside the shortlist are estimates; the head must have a sketch */
     qf_cycles cycles;       /* of a model that has them; 0 for its own */
+    bool (*is_interrupted)(void); /* may be NULL; a feed asks before each layer, and fails if so */
 } qr_options;
 
 typedef struct qr_session qr_session;
@@ -32,7 +33,8 @@ void qr_session_free(qr_session *session);
 
 /* Appends `count` tokens, one or more, and sets logits[scored][vocab] to the predictions that follow
  * the last `scored` of them; `scored` may be 0. Allocates nothing. Fails, leaving the session as it
- * was, on an id outside the vocabulary, a full context, or logits that are not finite.
+ * was, on an id outside the vocabulary, a full context, an interruption, a key or value too large for the
+ * cache, logits that are not finite, or a file of weights that has been written to.
  *
  * In a prefix model (see qf_config), the tokens fed to an empty session are the prompt. */
 bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
@@ -42,6 +44,7 @@ bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, f
  * state is restored by the next feed, which runs some of the tokens that were kept again. */
 void qr_session_rewind(qr_session *session, size_t length);
 
+bool qr_session_is_interrupted(const qr_session *session);
 size_t qr_session_length(const qr_session *session);
 size_t qr_session_context(const qr_session *session);
 const qr_model *qr_session_model(const qr_session *session);

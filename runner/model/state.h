@@ -17,6 +17,7 @@ typedef struct {
     void *scratch;         /* for kernels */
     float *products[3];    /* a task's rows of up to two matrices, and of addends, for each token */
     float *queries;        /* [QR_ATTENTION_ROWS][cache width] */
+    float *bias_factors;   /* likewise, at most: see kv_outliers.h */
     qr_attended *attended; /* one result */
     float *delta;          /* qr_delta_scratch_floats of them */
 } qr_worker;
@@ -54,6 +55,7 @@ struct qr_session {
     size_t turns_first, turns_count; /* the positions that `turns` is for */
     bool has_loud_gains;             /* see qf_find_loud_gains */
     const qr_observer *observer;     /* usually NULL */
+    float uncachable;                /* 0, or a magnitude of this feed that the cache could not hold */
 
     /* All that follows lies in one mapping, whose pages are touched only when used. */
     uint8_t *memory;
@@ -74,6 +76,8 @@ struct qr_session {
     uint32_t *shortlist;                    /* likewise, at most */
     uint8_t *splits;                        /* QR_SPLIT_TASKS results of attention */
     uint8_t *cache;                         /* [slot][kv head][page] */
+    float (*cache_peaks)[2];                /* [slot][kv head][half]: see kv_range.h */
+    qr_kv_head past_turns;                  /* its keys are each position's `turns`, once a bias needs them */
     qr_recurrence current, saved[2];        /* from before the last turn, and the last guesses */
     int32_t *history;                       /* [context], in a model with DeltaNet layers */
     qr_torus_memory torus;

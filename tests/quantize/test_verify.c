@@ -232,7 +232,7 @@ START_TEST(every_qrun_command_verifies_on_request) {
     flip_bit(stored("weights.codes"), 0);
     for (size_t i = 0; i < QF_COUNT(commands); i++)
         assert_failed(run_arguments(NULL, commands[i]), FAILED, "weights.codes");
-    output_of(run_model("--quiet"));
+    output_of(run_model("--no-verify"));
     assert_failed(RUN("qrun", "logits", LLAMA, "--ids=1", "--verify"), 1, "no checksums");
 }
 END_TEST

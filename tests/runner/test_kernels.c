@@ -1,5 +1,6 @@
 /* The kernels other than products, at every level against scalar, and the cache's encodings. */
 #include "pack/half.h"
+#include "runner/kernels/crc32.h"
 #include "runner/kernels/kernels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
@@ -7,6 +8,7 @@
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <zlib.h>
 
 const char suite_name[] = "kernels";
 
@@ -66,7 +68,7 @@ static void check_normalize(const qr_kernels *k, const float *x, const float *we
 START_TEST(normalize) {
     static const struct {
         float magnitude, offset;
-    } inputs[] = {{1, 0}, {0, 0}, {1e-3F, 0}, {1e-25F, 0}, {1e15F, 0}, {1, 1000}};
+    } inputs[] = {{1, 0}, {0, 0}, {1e-3F, 0}, {1e-25F, 0}, {1e15F, 0}, {1, 1000}, {1e20F, 0}, {3e38F, 0}};
     uint64_t seed = 1;
     for (size_t c = 0; c < QF_COUNT(counts); c++) {
         for (size_t n = 0; n < QF_COUNT(inputs); n++) {
@@ -287,6 +289,8 @@ static void check_attend(const qr_kernels *k, const qr_attention *a) {
     for (size_t row = 0; row < a->rows; row++) {
         double size = 0, seen = a->end[row] > a->first[row] ? (double)(a->end[row] - a->first[row]) : 0;
         for (size_t d = 0; d < width; d++) size += fabsf(a->queries[row * width + d]);
+        for (size_t d = 0; a->extra_queries && d < QR_KV_SIDE; d++)
+            size += fabsf(a->extra_queries[row * QR_KV_SIDE + d]);
         double score_error = sum_error(width) * size;
         double error = (2 * score_error + (8 + seen) * FLT_EPSILON) * expected->total[row];
         check_close("peak", row, result->peak[row], seen > 0 ? expected->peak[row] : -FLT_MAX, score_error);
@@ -322,10 +326,16 @@ static void check_stretch(const qr_level *level, qr_kv_type type, size_t head_di
     store_positions(&cache, 0, first, FLT_MAX, &seed);
     store_positions(&cache, first, end, 1, &seed);
     store_positions(&cache, end, qf_round_up(end, QR_KV_SIDE), FLT_MAX, &seed);
+    qr_kv_head extra = empty_head(QR_KV_F32, QR_KV_SIDE - 2, end);
+    store_positions(&extra, first, end, 1, &seed);
     for (size_t rows = 1; rows <= QR_ATTENTION_ROWS; rows++) {
         context = format_text("%s, %s, heads of %zu, %zu rows, positions %zu to %zu", level->name,
                               qr_kv_type_names[type], head_dim, rows, first, end);
         qr_attention a = random_attention(cache, rows, first, end, &seed);
+        check_attend(level->kernels, &a);
+        if (type != QR_KV_INT8) continue;
+        a.extra_keys = extra;
+        a.extra_queries = random_attention(extra, rows, first, end, &seed).queries;
         check_attend(level->kernels, &a);
     }
 }
@@ -388,7 +398,19 @@ START_TEST(cache_keeps_a_nan) {
 }
 END_TEST
 
+/* Each run ends at an inaccessible page, and so starts at any alignment. */
+START_TEST(crc32_is_zlibs) {
+    enum { MOST = 20000 };
+    uint64_t seed = 11;
+    uint8_t *bytes = guarded_alloc(MOST);
+    for (size_t i = 0; i < MOST; i++) bytes[i] = (uint8_t)random_bits(&seed);
+    for (size_t size = 0; size <= MOST; size += size < 1100 ? 1 : 997)
+        ck_assert_uint_eq(qr_crc32(bytes + MOST - size, size), crc32(0, bytes + MOST - size, (unsigned)size));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, crc32_is_zlibs);
     const TTest *const at_each_level[] = {normalize,   activate, rotate,       add_scaled,  exponentiate,
                                           read_memory, attend,   add_products, update_delta};
     /* Level 0 is scalar, which must agree with itself in place and must read every byte. */

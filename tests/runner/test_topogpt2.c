@@ -234,8 +234,8 @@ START_TEST(a_tokenizer_with_too_many_ids_is_named) {
     const char *own = letter_model("qwen2", "source"), *other = "testdata/tokenizers/gpt2-style";
     assert_contains(warnings_of(CONVERT(own, "--tokenizer", other)), "may be another model's");
     output_of(RUN("qquant", "verify", OUT, "--source", own));
-    assert_contains(RUN("qrun", "generate", own, "-pA", "-n1", "--tokenizer", other).err,
-                    "may be another model's");
+    assert_failed(RUN("qrun", "generate", own, "-pA", "-n1", "--tokenizer", other), 1,
+                  "may be another model's");
 }
 END_TEST
 

@@ -115,6 +115,12 @@ static void score_stretch(float scores[][STRETCH], const qr_attention *a, size_t
     }
 }
 
+static void add_extra_scores(float scores[][STRETCH], const qr_attention *a, size_t start, size_t count) {
+    _Alignas(64) float extra[QR_ATTENTION_ROWS][STRETCH];
+    score_stretch(extra, &(qr_attention){a->extra_keys, a->rows, .queries = a->extra_queries}, start, count);
+    for (size_t row = 0; row < a->rows; row++) add_scaled(scores[row], extra[row], 1, count);
+}
+
 static void mix_stretch(float *mix, float weights[][STRETCH], const qr_attention *a, size_t start,
                         size_t count) {
     size_t width = qr_kv_width(a->cache.head_dim),
@@ -165,6 +171,7 @@ static void attend(const qr_attention *a, qr_attended *result) {
         _Alignas(64) float scores[QR_ATTENTION_ROWS][STRETCH];
         size_t count = qf_min(STRETCH, end - start);
         score_stretch(scores, a, start, count);
+        if (a->extra_queries) add_extra_scores(scores, a, start, count);
         for (size_t row = 0; row < a->rows; row++) weigh_row(scores[row], a, result, row, start, count);
         mix_stretch(result->mix, scores, a, start, count);
     }

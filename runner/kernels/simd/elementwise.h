@@ -4,6 +4,7 @@
 
 #include "runner/kernels/simd/vector.h"
 
+#include <float.h>
 #include <math.h>
 
 /* Within 3e-7 of exp(x) up to 88, where it saturates; exactly 0 below -80, so that nothing computed
@@ -56,8 +57,11 @@ QF_INLINE vf keep_first(vf v, size_t count) {
     return count >= LANES ? v : (vf)((vi)v & (vi_lane_numbers() < (int32_t)count));
 }
 
-static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon,
-                      bool center) {
+typedef struct {
+    float mean, variance;
+} spread;
+
+QF_INLINE spread spread_of(const float *x, size_t count, bool center) {
     vf sum = {0}, squares = {0};
     for (size_t i = 0; center && i < count; i += LANES) sum += vf_load_some(x + i, count - i);
     float mean = vf_sum(sum) / (float)count;
@@ -65,9 +69,22 @@ static void normalize(float *y, const float *x, const float *weight, size_t coun
         vf deviation = keep_first(vf_load_some(x + i, count - i) - mean, count - i);
         squares = vf_fma(deviation, deviation, squares);
     }
-    float scale = 1 / sqrtf(vf_sum(squares) / (float)count + epsilon);
+    return (spread){mean, vf_sum(squares) / (float)count};
+}
+
+/* Values whose squares overflow are shrunk first, which the result doesn't show. */
+static void normalize(float *y, const float *x, const float *weight, size_t count, float epsilon,
+                      bool center) {
+    spread s = spread_of(x, count, center);
+    if (!isfinite(s.variance)) {
+        for (size_t i = 0; i < count; i++) y[i] = x[i] * 0x1p-80F;
+        x = y;
+        s = spread_of(x, count, center);
+        epsilon = FLT_MIN;
+    }
+    float scale = 1 / sqrtf(s.variance + epsilon);
     for (size_t i = 0; i < count; i += LANES) {
-        vf unit = (vf_load_some(x + i, count - i) - mean) * scale;
+        vf unit = (vf_load_some(x + i, count - i) - s.mean) * scale;
         vf_store_some(y + i, unit * vf_load_some(weight + i, count - i), count - i);
     }
 }
