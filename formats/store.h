@@ -54,6 +54,8 @@ typedef struct qf_store {
     json_t *ignored_keys;     /* those that were there to be ignored, in a list; may be NULL */
 
     json_t *implied_files; /* {name: text}, which come before those of `directory`; may be NULL */
+    /* Which files of `directory` don't count, since another tokenizer was adopted. */
+    enum { QF_DISPLACES_NOTHING, QF_DISPLACES_VOCABULARY, QF_DISPLACES_TOKENIZER } displacement;
 
     /* Only qquant opens a GGUF: see quantize/gguf/import.h. The files in `directory` don't count for it. */
     qf_error omission; /* if not empty, why tokenizer.json is not among them */

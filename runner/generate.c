@@ -121,6 +121,10 @@ static int32_t choose(generation *g) {
     forbid(g, g->padding.ids, g->padding.count);
     if (g->outcome->new_tokens < config->min_new_tokens)
         forbid(g, config->stop_tokens, config->stop_token_count);
+    qr_tokens stops = {(int32_t *)config->stop_tokens, .count = config->stop_token_count};
+    qr_apply_token_rules(&config->rules,
+                         (qr_progress){g->sequence, &stops, g->outcome->new_tokens, config->max_new_tokens},
+                         g->logits, g->vocab);
     return qr_sample(g->sampler, g->logits, g->sequence->ids, g->sequence->count);
 }
 
@@ -191,6 +195,9 @@ bool qr_generate(qr_session *session, const qr_tokenizer *tokenizer, const qr_ge
     if (sequence->count > qr_session_context(session))
         return qf_fail(err, "the prompt has %zu tokens, but the context holds only %zu", sequence->count,
                        qr_session_context(session));
+    qr_fitted_config fitted;
+    if (!qr_fit_to_prompt(&fitted, config, sequence->count, err)) return false;
+    config = &fitted.config;
     generation g = {
         .session = session,
         .config = config,

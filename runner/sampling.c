@@ -175,6 +175,57 @@ static float least_useful_logit(const qr_sampling *settings, float top) {
     return (float)fmax(top + settings->temperature * log(share / 2), -FLT_MAX);
 }
 
+/* Of the tokens that pass the cut, in nats. */
+static double entropy(const qr_sampler *s) {
+    double sum = 0;
+    for (size_t id = 0; id < s->vocab; id++) {
+        double chance = qr_sampler_probability(s, (int32_t)id);
+        if (chance > 0) sum -= chance * log(chance);
+    }
+    return sum;
+}
+
+static uint64_t mass_between(const qr_sampler *s, float low, float high) {
+    uint64_t mass = 0;
+    low = fmaxf(low, s->cut);
+    high = fmaxf(nextafterf(high, INFINITY), low);
+    for (size_t b = 0; b < s->blocks; b++)
+        if (s->masses[b])
+            mass += mass_from(s->values + b * BLOCK, block_length(s, b), low) -
+                    mass_from(s->values + b * BLOCK, block_length(s, b), high);
+    return mass;
+}
+
+/* Keeps the narrowest band of weights that has the mass, about that of a token whose surprise is the entropy
+ * (Meister et al., 2022). This alone can drop the likeliest. */
+static void keep_typical(qr_sampler *s) {
+    double centre = (double)s->total * exp(-entropy(s)), goal = s->settings.typical_p * (double)s->total;
+    double narrow = 0, wide = 64; /* in nats to either side */
+    for (int round = 0; round < 32; round++) {
+        double middle = (narrow + wide) / 2;
+        *((double)mass_between(s, (float)(centre * exp(-middle)), (float)(centre * exp(middle))) >= goal
+              ? &wide
+              : &narrow) = middle;
+    }
+    float high = (float)(centre * exp(wide));
+    for (size_t b = 0; b < s->blocks; b++) {
+        if (s->tops[b] <= high) continue;
+        float *values = s->values + b * BLOCK;
+        for (size_t i = 0; i < block_length(s, b); i++) values[i] = values[i] > high ? 0 : values[i];
+        s->tops[b] = qr_largest(values, block_length(s, b));
+    }
+    apply_cut(s, fmaxf(s->cut, (float)(centre * exp(-wide))));
+}
+
+/* The likeliest stays in any case. */
+static void drop_rarer_than(qr_sampler *s, double chance) {
+    apply_cut(s, fmaxf(s->cut, fminf((float)(chance * (double)s->total), qr_largest(s->tops, s->blocks))));
+}
+
+static bool is_fraction(double setting) {
+    return setting > 0 && setting < 1;
+}
+
 static void filter(qr_sampler *s, float top) {
     const qr_sampling *settings = &s->settings;
     float least = least_useful_logit(settings, top);
@@ -192,6 +243,10 @@ static void filter(qr_sampler *s, float top) {
         cut = find_cut(s, mass_from, goal, fmaxf(cut, negligible));
     }
     apply_cut(s, fmaxf(cut, (float)settings->min_p * top_weight));
+    if (is_fraction(settings->typical_p)) keep_typical(s);
+    if (is_fraction(settings->epsilon_cutoff)) drop_rarer_than(s, settings->epsilon_cutoff);
+    if (is_fraction(settings->eta_cutoff))
+        drop_rarer_than(s, fmin(settings->eta_cutoff, sqrt(settings->eta_cutoff) * exp(-entropy(s))));
 }
 
 /* SplitMix64 (Steele, Lea and Flood, 2014): neighbouring seeds give unrelated streams. */

@@ -8,12 +8,13 @@
 
 /* Applied from top to bottom. Tokens that tie at a filter's edge are all kept. */
 typedef struct {
-    double repetition_penalty; /* above 0; 1 for none */
-    size_t no_repeat_ngram;    /* 0 for none */
-    double temperature;        /* 0 takes the likeliest token, and ignores what follows */
-    size_t top_k;              /* 0 for all */
-    double top_p;              /* 0 to 1; 1 for all */
-    double min_p;              /* 0 to 1; 0 for all */
+    double repetition_penalty;                    /* above 0; 1 for none */
+    size_t no_repeat_ngram;                       /* 0 for none */
+    double temperature;                           /* 0 takes the likeliest token, and ignores what follows */
+    size_t top_k;                                 /* 0 for all */
+    double top_p;                                 /* 0 to 1; 1 for all */
+    double min_p;                                 /* 0 to 1; 0 for all */
+    double typical_p, epsilon_cutoff, eta_cutoff; /* each is off unless above 0 and below 1 */
     uint64_t seed;
 } qr_sampling;
 

@@ -62,7 +62,7 @@ bool qq_plan_calibration(qq_plan *plan, qf_error *err) {
             err,
             "calibration has nothing to fit: the codes of %s are kept unless -t or a target asks for others",
             plan->source->name);
-    if (!qf_store_has_companion(&plan->source->store, "tokenizer.json"))
+    if (!qf_store_has_tokenizer(&plan->source->store))
         return qf_fail(
             err, "calibration needs a tokenizer, and %s has no tokenizer.json; name one with --tokenizer",
             plan->source->name);

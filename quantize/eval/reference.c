@@ -40,10 +40,8 @@ static bool load_windows(qr_windows *windows, const qq_reference *reference, con
 static qr_model *open_model(const qq_evaluation *e, qf_error *err) {
     qf_store store;
     if (!qq_open_store(&store, e->reference, err)) return NULL;
-    const char *lent = e->tokenizer                                          ? e->tokenizer
-                       : e->model && qf_has_file(e->model, "tokenizer.json") ? e->model
-                                                                             : NULL;
-    if (qf_store_has_companion(&store, "tokenizer.json") || qf_store_adopt_tokenizer(&store, lent, err))
+    const char *lent = e->tokenizer ? e->tokenizer : e->model && qf_has_tokenizer(e->model) ? e->model : NULL;
+    if (qf_store_has_tokenizer(&store) || qf_store_adopt_tokenizer(&store, lent, err))
         return qr_model_of_store(&store, err);
     qf_store_close(&store);
     return NULL;
@@ -96,30 +94,15 @@ static bool check_shape(const qf_config *model, const qf_config *reference, qf_e
     return true;
 }
 
-static bool has_same_tokenizer_file(const qr_model *model, const qr_model *other) {
-    const qr_model *models[] = {model, other};
-    qf_mapping files[2] = {0};
-    qf_error unreadable;
-    bool same = true;
-    for (size_t i = 0; same && i < 2; i++)
-        same = qf_store_map_companion(qr_model_store(models[i]), "tokenizer.json", &files[i], &unreadable);
-    same = same && files[0].size == files[1].size && memcmp(files[0].data, files[1].data, files[0].size) == 0;
-    qf_unmap_file(&files[0]);
-    qf_unmap_file(&files[1]);
-    return same;
-}
-
-/* Files that differ may still mean the same, so then their tokens decide. */
+/* Files that differ may still mean the same, so their tokens decide. */
 static bool check_tokens(const qq_reference *reference, const qr_model *model, qf_error *err) {
-    if (!qf_store_has_companion(qr_model_store(model), "tokenizer.json") ||
-        has_same_tokenizer_file(model, reference->model))
-        return true;
+    if (!qf_store_has_tokenizer(qr_model_store(model))) return true;
     const qr_windows *wanted = &reference->windows;
     qr_windows own = {0};
     size_t bytes = wanted->count * wanted->length * sizeof(int32_t);
     bool ok = load_windows(&own, reference, model, err) &&
               ((own.count == wanted->count && memcmp(own.tokens.ids, wanted->tokens.ids, bytes) == 0) ||
-               qf_fail(err, "its tokenizer.json and the reference's give different tokens for this text"));
+               qf_fail(err, "its tokenizer and the reference's give different tokens for this text"));
     qr_windows_release(&own);
     return ok;
 }

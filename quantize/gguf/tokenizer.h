@@ -3,8 +3,7 @@
 #define QUANTIZE_GGUF_TOKENIZER_H
 
 #include "formats/store.h"
-
-#define QQ_SPACE_MARK "\xE2\x96\x81"
+#include "runner/text/stages.h"
 
 typedef enum {
     QQ_TOKEN_NORMAL = 1,
@@ -15,19 +14,20 @@ typedef enum {
     QQ_TOKEN_BYTE
 } qq_token_kind;
 
-/* How byte-level BPE cuts a text into words. A GGUF has only the name. */
+/* A GGUF has only a name for how byte-level BPE cuts a text into words. */
 typedef struct {
-    const char *name;
-    const char *pattern; /* NULL for GPT-2's */
-    bool splits_digits, composes /* NFC */, ignores_merges, adds_bos;
+    const char *names; /* separated by spaces; the usual one comes first */
+    qr_word_rule words;
+    bool adds_bos;
 } qq_word_rule;
 
-/* NULL past the end. Of rules that are alike, the usual name comes first. */
+/* NULL past the end, or for a name that we don't know. */
 const qq_word_rule *qq_word_rule_at(size_t index);
+const qq_word_rule *qq_find_word_rule(const char *name);
 
-/* These return stages of a tokenizer.json, or NULL without memory. The second is SentencePiece's. */
-json_t *qq_pre_tokenizer_of(const qq_word_rule *rule);
-json_t *qq_space_normalizer(bool adds_prefix);
+/* Whether llama.cpp stops at a token of this spelling, whatever its type, in a vocabulary of {spelling: id}.
+ */
+bool qq_is_stop_spelling(const char *text, const json_t *vocab);
 
 /* Sets {file name: its JSON or text} for the tokenizer and the chat template, and the ids of BOS and the stop
  * tokens in `config`. A kind of tokenizer that we can't describe sets `omission` and no tokenizer.json. */

@@ -4,6 +4,8 @@
 #include "quantize/json_build.h"
 #include "runner/chat/source.h"
 #include "runner/generation_config.h"
+#include "runner/text/added.h"
+#include "runner/text/description.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>
@@ -15,7 +17,7 @@ typedef struct {
     const qf_store *store;
     size_t vocab;
     qr_tokenizer *tokenizer; /* that it opens shows the description to be sound */
-    json_t *description, *model, *settings;
+    json_t *description, *model;
     json_t *keys, *warnings; /* the first is NULL once memory has run out */
     qf_error *err;
 } exporter;
@@ -64,12 +66,13 @@ static bool name_byte_level(exporter *x) {
     bool is_plain = has_stage(x, "normalizer", json_null());
     const qq_word_rule *rule;
     for (size_t i = 0; (rule = qq_word_rule_at(i)); i++) {
-        if (rule->ignores_merges != has_flag(x, "ignore_merges") ||
-            !has_stage(x, "pre_tokenizer", qq_pre_tokenizer_of(rule)) ||
-            !(is_plain || (rule->composes && has_stage(x, "normalizer", json_pack("{ss}", "type", "NFC")))))
+        if (rule->words.ignores_merges != has_flag(x, "ignore_merges") ||
+            !has_stage(x, "pre_tokenizer", qr_byte_level_pre_tokenizer(&rule->words)) ||
+            !(is_plain ||
+              (rule->words.composes && has_stage(x, "normalizer", json_pack("{ss}", "type", "NFC")))))
             continue;
         set(x, KEY("model"), json_string("gpt2"));
-        set(x, KEY("pre"), json_string(rule->name));
+        set(x, KEY("pre"), json_stringn(rule->names, strcspn(rule->names, " ")));
         return true;
     }
     return false;
@@ -78,11 +81,9 @@ static bool name_byte_level(exporter *x) {
 static bool has_spaces_marked(const exporter *x, bool adds_prefix) {
     const char *const schemes[] = {adds_prefix ? "always" : "never", adds_prefix ? "first" : "never"};
     if (has_stage(x, "pre_tokenizer", json_null()))
-        return has_stage(x, "normalizer", qq_space_normalizer(adds_prefix));
+        return has_stage(x, "normalizer", qr_space_normalizer(adds_prefix));
     for (size_t i = 0; i < QF_COUNT(schemes); i++)
-        if (has_stage(x, "pre_tokenizer",
-                      json_pack("{ss ss ss sb}", "type", "Metaspace", "replacement", QQ_SPACE_MARK,
-                                "prepend_scheme", schemes[i], "split", false)))
+        if (has_stage(x, "pre_tokenizer", qr_metaspace_stage(schemes[i])))
             return has_stage(x, "normalizer", json_null());
     return false;
 }
@@ -107,11 +108,9 @@ typedef struct {
 } token;
 
 /* SentencePiece's normalizer puts a space before a token that is normalized too. */
-static bool has_rule(const exporter *x, const json_t *added) {
-    return json_is_true(json_object_get(added, "lstrip")) || json_is_true(json_object_get(added, "rstrip")) ||
-           json_is_true(json_object_get(added, "single_word")) ||
-           (json_is_true(json_object_get(added, "normalized")) &&
-            has_stage(x, "normalizer", qq_space_normalizer(true)));
+static bool has_rule(const exporter *x, const qr_added_token *added) {
+    return added->lstrip || added->rstrip || added->single_word ||
+           (added->normalized && has_stage(x, "normalizer", qr_space_normalizer(true)));
 }
 
 static void list_tokens(const exporter *x, token *tokens) {
@@ -122,14 +121,11 @@ static void list_tokens(const exporter *x, token *tokens) {
         tokens[(size_t)json_number_value(value)] = (token){text, is_byte ? QQ_TOKEN_BYTE : QQ_TOKEN_NORMAL};
     }
     bool has_rules = false;
-    size_t i;
-    json_array_foreach (json_object_get(x->description, "added_tokens"), i, value) {
-        text = json_string_value(json_object_get(value, "content"));
-        int32_t id = qr_tokenizer_find(x->tokenizer, text);
-        if (id >= 0)
-            tokens[id] =
-                (token){text, qr_tokenizer_is_special(x->tokenizer, id) ? QQ_TOKEN_CONTROL : QQ_TOKEN_ADDED};
-        has_rules |= has_rule(x, value);
+    const qr_added_tokens *added = qr_tokenizer_added(x->tokenizer);
+    for (const qr_added_token *t = added->tokens;
+         t < added->tokens + added->count && (size_t)t->id < x->vocab; t++) {
+        tokens[t->id] = (token){t->content.data, t->special ? QQ_TOKEN_CONTROL : QQ_TOKEN_ADDED};
+        has_rules |= has_rule(x, t);
     }
     if (has_rules)
         warn(x, "GGUF can't say that an added token takes the spaces beside it or must be a whole word, so "
@@ -137,9 +133,7 @@ static void list_tokens(const exporter *x, token *tokens) {
 }
 
 static bool set_tokens(exporter *x) {
-    if (qr_tokenizer_size(x->tokenizer) > x->vocab)
-        return qf_fail(x->err, "the tokenizer has %zu ids, but the model has only %zu",
-                       qr_tokenizer_size(x->tokenizer), x->vocab);
+    if (!qr_tokenizer_fits(x->tokenizer, x->vocab, x->err)) return qf_fail_in(x->err, "the tokenizer");
     token *tokens = qf_alloc(x->vocab, sizeof *tokens, x->err);
     if (!tokens) return false;
     list_tokens(x, tokens);
@@ -162,6 +156,7 @@ static void set_merges(exporter *x) {
     json_t *merges = json_array(), *merge;
     size_t i;
     json_array_foreach (json_object_get(x->model, "merges"), i, merge) {
+        if (json_is_string(merge) && fnmatch("#version*", json_string_value(merge), 0) == 0) continue;
         merges = qq_json_append(
             merges, json_is_string(merge) ? json_incref(merge)
                                           : json_sprintf("%s %s", json_string_value(json_array_get(merge, 0)),
@@ -176,10 +171,6 @@ static void set_merges(exporter *x) {
 }
 
 /* Tokens with a role */
-
-static int32_t named_token(const exporter *x, const char *key) {
-    return qr_find_named_token(x->settings, key, x->tokenizer);
-}
 
 /* Finds what the post-processor puts before and after a text, by seeing what it does to one. */
 static bool find_wrappers(const exporter *x, int32_t *before, int32_t *after) {
@@ -199,48 +190,71 @@ static bool find_wrappers(const exporter *x, int32_t *before, int32_t *after) {
     return ok;
 }
 
-static void set_stops(exporter *x, const qr_generation_config *config, int32_t eos) {
+static bool stops_by_spelling(const exporter *x, int32_t id) {
+    const char *text = json_string_value(json_array_get(json_object_get(x->keys, KEY("tokens")), (size_t)id));
+    return text && qq_is_stop_spelling(text, json_object_get(x->model, "vocab"));
+}
+
+/* There are keys for two beside EOS. Those that llama.cpp wouldn't know by their spelling come first. */
+static bool set_stops(exporter *x, const qr_generation_config *config, int32_t eos) {
     static const char *const others[] = {KEY("eot_token_id"), KEY("eom_token_id")};
     if (eos < 0 && config->stop_token_count) eos = config->stop_tokens[0];
     set_id(x, KEY("eos_token_id"), eos);
     size_t count = 0;
-    for (size_t i = 0; i < config->stop_token_count; i++)
-        if (config->stop_tokens[i] != eos && count++ < QF_COUNT(others))
-            set_id(x, others[count - 1], config->stop_tokens[i]);
-    if (count > QF_COUNT(others)) warn(x, "GGUF has room for three stop tokens, and this model has more");
+    for (int known = 0; known < 2; known++)
+        for (size_t i = 0; i < config->stop_token_count; i++) {
+            int32_t id = config->stop_tokens[i];
+            if (id == eos || (size_t)id >= x->vocab || stops_by_spelling(x, id) != known) continue;
+            if (count < QF_COUNT(others))
+                set_id(x, others[count++], id);
+            else if (!known)
+                return qf_fail(x->err, "GGUF has room for three stop tokens, and this model has more; "
+                                       "shorten eos_token_id in generation_config.json");
+        }
+    return true;
+}
+
+/* A template that qrun refuses may still serve llama.cpp. */
+static void add_turn_end(const exporter *x, qr_generation_config *config) {
+    qr_chat chat;
+    qf_error refusal;
+    if (qr_chat_open(&chat, x->store, x->tokenizer, &refusal)) qr_configure_for_chat(config, &chat);
+    qr_chat_close(&chat);
 }
 
 static bool set_roles(exporter *x) {
     qr_generation_config config;
-    int32_t before = -1, after = -1, bos = named_token(x, "bos_token");
+    int32_t before = -1, after = -1, bos = qr_tokenizer_named(x->tokenizer, "bos_token");
     if (!qr_generation_config_load(&config, x->store, x->tokenizer, x->err) ||
         !find_wrappers(x, &before, &after))
         return false;
     set(x, KEY("add_bos_token"), json_boolean(before >= 0));
     set(x, KEY("add_eos_token"), json_boolean(after >= 0));
     set_id(x, KEY("bos_token_id"), before >= 0 ? before : bos >= 0 ? bos : config.bos);
-    set_id(x, KEY("padding_token_id"), named_token(x, "pad_token"));
-    set_stops(x, &config, after >= 0 ? after : named_token(x, "eos_token"));
-    return true;
+    set_id(x, KEY("padding_token_id"), qr_tokenizer_named(x->tokenizer, "pad_token"));
+    add_turn_end(x, &config);
+    return set_stops(x, &config, after >= 0 ? after : qr_tokenizer_named(x->tokenizer, "eos_token"));
 }
 
 static bool set_chat_template(exporter *x) {
     json_t *text;
-    if (!qr_find_chat_template(x->store, x->settings, &text, x->err)) return false;
+    if (!qr_find_chat_template(x->store, &text, x->err)) return false;
     if (text) set(x, "tokenizer.chat_template", text);
     return true;
 }
 
 static bool load(exporter *x) {
     x->tokenizer = qr_tokenizer_of_store(x->store, x->err);
-    bool ok = x->tokenizer && qf_store_load_companion(x->store, "tokenizer.json", &x->description, x->err) &&
-              qf_store_load_companion(x->store, "tokenizer_config.json", &x->settings, x->err);
+    qr_settings settings = {0};
+    if (x->tokenizer && qr_settings_load(&settings, x->store, x->err))
+        x->description = qr_describe_tokenizer(x->store, &settings, x->err);
+    qr_settings_release(&settings);
     x->model = json_object_get(x->description, "model");
-    return ok;
+    return x->description != NULL;
 }
 
 static bool describe(exporter *x) {
-    if (!qf_store_has_companion(x->store, "tokenizer.json")) {
+    if (!qf_store_has_tokenizer(x->store)) {
         set(x, KEY("model"), json_string("none"));
         warn(x, "the model has no tokenizer.json, so the GGUF has no tokenizer");
         return true;
@@ -259,7 +273,6 @@ json_t *qq_tokenizer_to_gguf(const qf_store *store, size_t vocab, json_t *warnin
     bool ok = describe(&x) && (x.keys || qf_fail(err, "out of memory"));
     qr_tokenizer_close(x.tokenizer);
     json_decref(x.description);
-    json_decref(x.settings);
     if (ok) return x.keys;
     json_decref(x.keys);
     return NULL;

@@ -1,18 +1,14 @@
 #include "quantize/gguf/tokenizer.h"
 
 #include "formats/settings.h"
-#include "quantize/gguf/merges.h"
 #include "quantize/json_build.h"
+#include "runner/text/scored_merges.h"
 
 #include <string.h>
 
 #define KEY(name) "tokenizer.ggml." name
 
 enum { NO_TOKEN = -1, DEFAULT_UNKNOWN = 0, DEFAULT_BOS = 1, DEFAULT_EOS = 2 /* of SentencePiece */ };
-
-/* llama.cpp also stops at special tokens of these spellings. */
-static const char *const stop_spellings[] = {"<|endoftext|>", "<|end_of_text|>", "<|im_end|>",
-                                             "<|eot_id|>",    "<|eom_id|>",      "<|end|>"};
 
 typedef struct {
     qf_settings settings;
@@ -21,6 +17,7 @@ typedef struct {
     json_int_t bos, eos, unknown;
     json_t *vocab, *ordinary; /* {spelling: id}, of all tokens and of those that merges make */
     json_t *added;
+    json_t *stops; /* the ids that llama.cpp stops at for their spelling */
 } importer;
 
 static const json_t *read_list(importer *m, const char *key, json_type type, size_t count) {
@@ -35,13 +32,12 @@ static const json_t *read_list(importer *m, const char *key, json_type type, siz
     return list;
 }
 
+/* As in llama.cpp, an id outside the vocabulary counts as none. */
 static json_int_t read_id(importer *m, const char *key, json_int_t fallback) {
     const json_t *value = qf_json_get(m->settings.json, key);
-    json_int_t id = json_is_integer(value) ? json_integer_value(value) : fallback;
-    if (value && (!json_is_integer(value) || (size_t)id >= json_array_size(m->tokens)))
-        qf_reject(&m->settings, "%s must be the id of one of the %zu tokens", key,
-                  json_array_size(m->tokens));
-    return id;
+    if (value && !json_is_integer(value)) qf_reject(&m->settings, "%s must be the id of a token", key);
+    size_t id = (size_t)json_integer_value(value);
+    return value && id < json_array_size(m->tokens) ? (json_int_t)id : fallback;
 }
 
 /* NULL for NO_TOKEN. */
@@ -53,13 +49,22 @@ static json_int_t kind_of(const importer *m, json_int_t id) {
     return m->kinds ? json_integer_value(json_array_get(m->kinds, (size_t)id)) : QQ_TOKEN_NORMAL;
 }
 
-static void add_token(importer *m, json_int_t id) {
+/* An empty token gets llama.cpp's name for it. */
+static void spell_token(importer *m, json_int_t id) {
+    if (!*spelling(m, id) &&
+        json_array_set_new((json_t *)m->tokens, (size_t)id, json_sprintf("[EMPTY_%lld]", id)))
+        qf_reject(&m->settings, "out of memory");
+    if (json_object_get(m->vocab, spelling(m, id)))
+        qf_reject(&m->settings, "token %lld is spelled as an earlier one is", id);
+    m->vocab = qq_json_set(m->vocab, spelling(m, id), json_integer(id));
+}
+
+static void classify_token(importer *m, json_int_t id) {
     const char *text = spelling(m, id);
-    json_int_t kind = kind_of(m, id);
+    bool stops = qq_is_stop_spelling(text, m->vocab);
+    json_int_t kind = stops ? QQ_TOKEN_CONTROL : kind_of(m, id);
     bool is_special = kind == QQ_TOKEN_CONTROL || kind == QQ_TOKEN_UNKNOWN;
-    if (!*text || json_object_get(m->vocab, text))
-        qf_reject(&m->settings, "token %lld is empty, or is spelled as an earlier one is", id);
-    m->vocab = qq_json_set(m->vocab, text, json_integer(id));
+    if (stops) m->stops = qq_json_append(m->stops, json_integer(id));
     if (kind == QQ_TOKEN_NORMAL && !m->rule) m->ordinary = qq_json_set(m->ordinary, text, json_integer(id));
     if (is_special || kind == QQ_TOKEN_ADDED)
         m->added = qq_json_append(m->added, json_pack("{sI ss sb sb sb sb sb}", "id", id, "content", text,
@@ -77,7 +82,8 @@ static void read_tokens(importer *m) {
     m->eos = read_id(m, KEY("eos_token_id"), m->rule ? NO_TOKEN : DEFAULT_EOS);
     m->unknown = read_id(m, KEY("unknown_token_id"), m->rule ? NO_TOKEN : DEFAULT_UNKNOWN);
     while (count > 0 && kind_of(m, count - 1) == QQ_TOKEN_UNUSED) count--;
-    for (json_int_t id = 0; id < count && !m->settings.failed; id++) add_token(m, id);
+    for (json_int_t id = 0; id < count && !m->settings.failed; id++) spell_token(m, id);
+    for (json_int_t id = 0; id < count && !m->settings.failed; id++) classify_token(m, id);
 }
 
 /* Adds a token to the template if the key asks for it. */
@@ -110,27 +116,19 @@ static json_t *post_processor(importer *m) {
 static json_t *byte_level_stages(importer *m) {
     if (qf_setting_flag(&m->settings, KEY("add_space_prefix"), false))
         qf_reject(&m->settings, KEY("add_space_prefix") " is not supported with byte-level BPE");
-    return json_pack("{so so s{ss sb sb sb} s{ss sb sO sO}}", "normalizer",
-                     m->rule->composes ? json_pack("{ss}", "type", "NFC") : json_null(), "pre_tokenizer",
-                     qq_pre_tokenizer_of(m->rule), "decoder", "type", "ByteLevel", "add_prefix_space", true,
-                     "trim_offsets", true, "use_regex", true, "model", "type", "BPE", "ignore_merges",
-                     m->rule->ignores_merges, "vocab", m->vocab, "merges",
-                     read_list(m, KEY("merges"), JSON_STRING, 0));
+    return qr_byte_level_stages(&m->rule->words, m->vocab,
+                                json_incref((json_t *)read_list(m, KEY("merges"), JSON_STRING, 0)));
 }
 
 static json_t *sentencepiece_stages(importer *m) {
     bool adds_prefix = qf_setting_flag(&m->settings, KEY("add_space_prefix"), true);
     const json_t *scores = read_list(m, KEY("scores"), JSON_REAL, json_array_size(m->tokens));
-    json_t *merges = m->settings.failed ? NULL : qq_merges_from_scores(m->ordinary, scores, m->settings.err);
+    json_t *merges = m->settings.failed ? NULL : qr_merges_from_scores(m->ordinary, scores, m->settings.err);
     m->settings.failed = !merges;
-    json_t *decoders =
-        json_pack("[{ss s{ss} ss} {ss} {ss} {ss ss si si}]", "type", "Replace", "pattern", "String",
-                  QQ_SPACE_MARK, "content", " ", "type", "ByteFallback", "type", "Fuse", "type", "Strip",
-                  "content", " ", "start", (int)adds_prefix, "stop", 0);
-    return json_pack("{so sn s{ss so} s{ss ss? sb sb sO so}}", "normalizer", qq_space_normalizer(adds_prefix),
-                     "pre_tokenizer", "decoder", "type", "Sequence", "decoders", decoders, "model", "type",
-                     "BPE", "unk_token", spelling(m, m->unknown), "fuse_unk", true, "byte_fallback", true,
-                     "vocab", m->vocab, "merges", merges);
+    return json_pack("{so sn so s{ss ss? sb sb sO so}}", "normalizer", qr_space_normalizer(adds_prefix),
+                     "pre_tokenizer", "decoder", qr_space_decoder(adds_prefix), "model", "type", "BPE",
+                     "unk_token", spelling(m, m->unknown), "fuse_unk", true, "byte_fallback", true, "vocab",
+                     m->vocab, "merges", merges);
 }
 
 static json_t *add_stop(json_t *stops, json_int_t id) {
@@ -140,14 +138,12 @@ static json_t *add_stop(json_t *stops, json_int_t id) {
 }
 
 static json_t *token_ids(importer *m) {
+    static const char *const keys[] = {KEY("eot_token_id"), KEY("eom_token_id"), KEY("fim_pad_token_id"),
+                                       KEY("fim_rep_token_id"), KEY("fim_sep_token_id")};
     json_t *stops = add_stop(json_array(), m->eos);
-    stops = add_stop(stops, read_id(m, KEY("eot_token_id"), NO_TOKEN));
-    stops = add_stop(stops, read_id(m, KEY("eom_token_id"), NO_TOKEN));
-    for (size_t i = 0; i < QF_COUNT(stop_spellings); i++) {
-        const json_t *id = json_object_get(m->vocab, stop_spellings[i]);
-        if (id && kind_of(m, json_integer_value(id)) == QQ_TOKEN_CONTROL)
-            stops = add_stop(stops, json_integer_value(id));
-    }
+    for (size_t i = 0; i < QF_COUNT(keys); i++) stops = add_stop(stops, read_id(m, keys[i], NO_TOKEN));
+    for (size_t i = 0; i < json_array_size(m->stops); i++)
+        stops = add_stop(stops, json_integer_value(json_array_get(m->stops, i)));
     json_t *ids = json_pack("{so}", "bos_token_id", m->bos == NO_TOKEN ? json_null() : json_integer(m->bos));
     if (!stops || json_array_size(stops) > 1) return qq_json_set(ids, "eos_token_id", stops);
     ids = qq_json_merge(ids, json_pack("{sO?}", "eos_token_id", json_array_get(stops, 0)));
@@ -173,7 +169,7 @@ static void describe(importer *m, json_t *files, json_t *config) {
     if (json_array_size(m->tokens) > (size_t)json_integer_value(json_object_get(config, "vocab_size")))
         qf_reject(&m->settings, "there are more tokens than token_embd.weight has rows");
     if (m->settings.failed) return;
-    if (!m->ordinary || json_object_set_new(files, "tokenizer.json", tokenizer_json(m)) ||
+    if (!m->ordinary || !m->stops || json_object_set_new(files, "tokenizer.json", tokenizer_json(m)) ||
         json_object_set_new(files, "tokenizer_config.json", tokenizer_config(m)) ||
         json_object_update_new(config, token_ids(m)))
         qf_reject(&m->settings, "out of memory");
@@ -185,14 +181,14 @@ static bool choose_rule(importer *m, qf_error *omission) {
     const char *name = qf_setting_text(&m->settings, KEY("pre"), "default");
     if (strcmp(model, "llama") == 0) return true;
     if (strcmp(model, "gpt2") != 0) return qf_fail(omission, KEY("model") " is \"%s\"", model);
-    for (size_t i = 0; (m->rule = qq_word_rule_at(i)); i++)
-        if (strcmp(name, m->rule->name) == 0) return true;
-    return qf_fail(omission, KEY("pre") " is \"%s\"", name);
+    m->rule = qq_find_word_rule(name);
+    return m->rule || qf_fail(omission, KEY("pre") " is \"%s\"", name);
 }
 
 bool qq_tokenizer_from_gguf(const json_t *metadata, json_t *files, json_t *config, qf_error *omission,
                             qf_error *err) {
-    importer m = {{.json = metadata, .err = err}, .vocab = json_object(), json_object(), json_array()};
+    importer m = {
+        {.json = metadata, .err = err}, .vocab = json_object(), json_object(), json_array(), json_array()};
     if (choose_rule(&m, omission)) describe(&m, files, config);
     const char *chat_template = qf_setting_text(&m.settings, "tokenizer.chat_template", NULL);
     if (chat_template && json_object_set_new(files, "chat_template.jinja", json_string(chat_template)))
@@ -200,5 +196,6 @@ bool qq_tokenizer_from_gguf(const json_t *metadata, json_t *files, json_t *confi
     json_decref(m.vocab);
     json_decref(m.ordinary);
     json_decref(m.added);
+    json_decref(m.stops);
     return !m.settings.failed;
 }

@@ -4,8 +4,12 @@
 
 #include "formats/companion.h"
 
-/* Sets `text` to a new string, or to NULL if there is no template. `settings` is tokenizer_config.json, or
- * NULL. As in transformers, a file of its own comes first, and of several the one called "default". */
-bool qr_find_chat_template(const qf_store *store, const json_t *settings, json_t **text, qf_error *err);
+/* Sets `text` to a new string, or to NULL if there is no template. As in transformers, a file of its own
+ * comes before tokenizer_config.json, and of several the one called "default". A plain plane directory falls
+ * back on ChatML. */
+bool qr_find_chat_template(const qf_store *store, json_t **text, qf_error *err);
+
+/* The name of the file that it is looked for in. */
+const char *qr_chat_template_file(const qf_store *store);
 
 #endif

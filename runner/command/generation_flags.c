@@ -85,8 +85,9 @@ void generation_apply(const generation_flags *flags, qr_generation_config *confi
     override_size(&sampling->no_repeat_ngram, flags->no_repeat_ngram);
     sampling->seed = flags->seed != SIZE_MAX ? flags->seed : new_seed();
 
-    override_size(&config->min_new_tokens, flags->min_new_tokens);
+    if (override_size(&config->min_new_tokens, flags->min_new_tokens)) config->min_length = 0;
     if (config->max_new_tokens < config->min_new_tokens) config->max_new_tokens = config->min_new_tokens;
     config->has_own_length |= override_size(&config->max_new_tokens, flags->max_new_tokens);
+    if (flags->max_new_tokens != SIZE_MAX) config->max_length = 0;
     config->speculate = flags->speculate;
 }

@@ -4,6 +4,7 @@
 #include "runner/cli/terminal.h"
 #include "runner/conditions.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -49,47 +50,64 @@ bool prompt_is_framed(const prompter *p) {
     return p->config.is_conditioned && !wants_no_frame(p);
 }
 
-static bool open_chat(prompter *p, qf_error *err) {
-    if (p->chat.template) return true;
+bool prompter_open_chat(prompter *p, qf_error *err) {
+    if (p->has_chat) return true;
     qr_chat_close(&p->chat);
-    return qr_chat_open(&p->chat, p->store, err) &&
-           (!p->skips_thinking ||
-            json_object_set_new(p->chat.variables, "enable_thinking", json_false()) == 0 ||
-            qf_fail(err, "out of memory"));
+    p->has_chat =
+        qr_chat_open(&p->chat, p->store, p->tokenizer, err) &&
+        (!p->skips_thinking || json_object_set_new(p->chat.variables, "enable_thinking", json_false()) == 0 ||
+         qf_fail(err, "out of memory"));
+    return p->has_chat;
 }
 
 bool prompter_open(prompter *p, const qf_store *store, const qr_tokenizer *tokenizer, qf_error *err) {
     p->store = store;
     p->tokenizer = tokenizer;
-    if (!qr_generation_config_load(&p->config, store, tokenizer, err)) return false;
+    if (!qr_generation_config_load_without(&p->config, store, tokenizer, p->ignored.items, p->ignored.count,
+                                           err))
+        return false;
     if (p->conditions && !p->config.is_conditioned && !wants_no_frame(p))
         return qf_fail(err, "--condition is for HRM-Text models whose tokenizer has the condition tokens");
     if (prompt_is_framed(p)) return !p->system || qf_fail(err, "HRM-Text's prompts have no system message");
-    return !p->is_chat || open_chat(p, err);
+    return !p->is_chat || prompter_open_chat(p, err);
 }
 
 void prompter_close(prompter *p) {
     qr_chat_close(&p->chat);
 }
 
-static bool are_messages(const json_t *list) {
+static bool check_content(const json_t *content, qf_error *err) {
+    for (size_t i = 0; i < json_array_size(content); i++) {
+        const json_t *part = json_array_get(content, i), *type = json_object_get(part, "type");
+        if (json_is_string(type) &&
+            fnmatch("*@(image|audio|video)*", json_string_value(type), FNM_EXTMATCH) == 0)
+            return qf_fail(err, "a part of type \"%s\" is not supported, only text", json_string_value(type));
+    }
+    return !content || json_is_string(content) || json_is_array(content) || json_is_object(content) ||
+           qf_fail(err, "\"content\" must be a string, a list of parts or null");
+}
+
+static bool check_messages(const json_t *list, qf_error *err) {
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *message = json_array_get(list, i);
-        if (!json_is_string(json_object_get(message, "role")) ||
-            !json_is_string(json_object_get(message, "content")))
-            return false;
+        if (!json_is_string(json_object_get(message, "role")))
+            return qf_fail(err, "message %zu has no \"role\" that is a string", i + 1);
+        if (!json_object_get(message, "content") && !qf_json_get(message, "tool_calls"))
+            return qf_fail(err, "message %zu has no \"content\"", i + 1);
+        if (!check_content(qf_json_get(message, "content"), err))
+            return qf_fail_in(err, "message %zu", i + 1);
     }
-    return json_array_size(list) > 0;
+    return json_array_size(list) > 0 ||
+           qf_fail(err, "expected a list of messages, each with a \"role\" and a \"content\"");
 }
 
 bool prompt_encode_messages(prompter *p, json_t *messages, qr_tokens *tokens, qf_error *err) {
-    if (!are_messages(messages))
-        return qf_fail(err, "expected a list of messages, each with the strings \"role\" and \"content\"");
+    if (!check_messages(messages, err)) return false;
     if (prompt_is_framed(p)) return qf_fail(err, "HRM-Text takes a prompt, not messages");
     bool adds_system =
         p->system && !qf_json_is(json_object_get(json_array_get(messages, 0), "role"), "system");
     json_t *all = json_array();
-    bool ok = open_chat(p, err) &&
+    bool ok = prompter_open_chat(p, err) &&
               (!adds_system || qr_add_message(all, "system", (qr_span){p->system, strlen(p->system)}, err)) &&
               (json_array_extend(all, messages) == 0 || qf_fail(err, "out of memory")) &&
               qr_chat_encode(&p->chat, p->tokenizer, all, tokens, err);

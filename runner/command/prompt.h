@@ -13,12 +13,14 @@ typedef struct {
     const char *text, *file, *messages_file;
     bool is_chat, skips_thinking;
     const char *system, *conditions;
+    cli_list ignored; /* generation settings */
 
     /* Set by prompter_open. */
     const qf_store *store;
     const qr_tokenizer *tokenizer;
     qr_generation_config config;
     qr_chat chat; /* once it is needed */
+    bool has_chat;
 } prompter;
 
 typedef struct {
@@ -35,6 +37,9 @@ int prompt_check_usage(const cli_command *command, prompter *p);
 /* Borrows the store and the tokenizer. Close the prompter even if this fails. */
 bool prompter_open(prompter *p, const qf_store *store, const qr_tokenizer *tokenizer, qf_error *err);
 void prompter_close(prompter *p);
+
+/* Opens the template if it isn't yet. */
+bool prompter_open_chat(prompter *p, qf_error *err);
 
 /* Whether prompts go in HRM-Text's frame, which holds one text and no conversation. */
 bool prompt_is_framed(const prompter *p);

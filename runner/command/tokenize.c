@@ -1,13 +1,14 @@
 #include "runner/command/commands.h"
 
+#include "formats/plain_planes.h"
 #include "runner/command/prompt.h"
 
 #include <stdlib.h>
 
 /* A directory needs no weights; any other name is resolved as a model's is. */
 static bool find_files(qf_store *store, const char *name, qf_error *err) {
-    return qf_has_file(name, "tokenizer.json") ? qf_path_format(&store->directory, err, "%s", name)
-                                               : qf_store_open(store, name, err);
+    return qf_has_tokenizer(name) && !qf_is_plain_planes(name) ? qf_store_of_files(store, name, err)
+                                                               : qf_store_open(store, name, err);
 }
 
 static bool tokenize(const char *name, const engine *e, prompter *prompt, qr_tokens *tokens, qf_error *err) {

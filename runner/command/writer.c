@@ -11,6 +11,8 @@ cli_common writer_parse(writer *w, const cli_command *command, const cli_option 
     const cli_option own[] = {
         {"max-seq-len", 0, CLI_SIZE, &w->max_seq_len, "N",
          "most tokens, prompt included (default: the model's context)", .min = 1},
+        {"ignore-setting", 0, CLI_LIST, &w->prompter.ignored, "KEY",
+         .help = "pass over this key of the model's generation settings; may be repeated"},
         engine_two_stage_option(&w->engine),
         {0},
     };
@@ -27,10 +29,10 @@ bool writer_open(writer *w, const cli_common *common, qf_error *err) {
     if (!engine_open(e, common, err) || !engine_open_tokenizer(e, err) ||
         !prompter_open(&w->prompter, qr_model_store(e->model), e->tokenizer, err))
         return false;
-    if (*config->ignored) cli_warn("generation_config.json: not applied: %s", config->ignored);
-    if (w->prompter.is_chat) qr_configure_for_chat(config);
+    if (w->prompter.is_chat) qr_configure_for_chat(config, &w->prompter.chat);
     generation_apply(&w->flags, config);
-    return qr_set_stop_strings(config, e->tokenizer, w->flags.stops.items, w->flags.stops.count, err);
+    return qr_check_implemented(config, err) &&
+           qr_set_stop_strings(config, e->tokenizer, w->flags.stops.items, w->flags.stops.count, err);
 }
 
 void writer_close(writer *w) {
@@ -57,7 +59,7 @@ void warn_of_early_stop(const writer *w) {
     if (w->outcome.reason == QR_STOP_CONTEXT_FULL)
         cli_warn("stopped because the context of %zu tokens is full", qr_session_context(w->engine.session));
     if (w->outcome.reason == QR_STOP_NO_TOKEN_LEFT)
-        cli_warn("stopped because every token would repeat an n-gram");
+        cli_warn("stopped because every token would repeat an n-gram or is forbidden");
 }
 
 static json_t *id_array(const int32_t *ids, size_t count) {

@@ -46,7 +46,7 @@ qrun_model *qrun_model_open_unverified(const char *path) {
     const qf_store *store = qr_model_store(m->weights);
     m->tokenizer = qr_tokenizer_of_store(store, &m->lack);
     m->has_text = m->tokenizer && qr_generation_config_load(&m->config, store, m->tokenizer, &m->lack);
-    m->has_chat = m->has_text && qr_chat_open(&m->chat, store, &m->lack);
+    m->has_chat = m->has_text && qr_chat_open(&m->chat, store, m->tokenizer, &m->lack);
     return m;
 }
 
@@ -143,7 +143,7 @@ bool qrun_chat(qrun_session *session, const qrun_message *messages, size_t count
     ok = ok && qr_chat_encode(&m->chat, m->tokenizer, list, &session->next, &error);
     json_decref(list);
     qr_generation_config config = session->config;
-    qr_configure_for_chat(&config);
+    qr_configure_for_chat(&config, &m->chat);
     return ok && write_text(session, config, callback, user);
 }
 

@@ -2,6 +2,7 @@
 
 #include "runner/template/operators.h"
 
+#include <math.h>
 #include <time.h>
 #include <utf8proc.h>
 
@@ -15,6 +16,10 @@ static qt_value keyword(const qt_call *c, const char *name) {
     for (size_t i = 0; i < c->keywords.count; i += 2)
         if (qt_is(c->keywords.items[i], name)) return c->keywords.items[i + 1];
     return QT_NOTHING;
+}
+
+static qt_value argument(const qt_call *c, size_t index, const char *name) {
+    return index < c->given.count ? given(c, index) : keyword(c, name);
 }
 
 static qt_value text_at(const qt_call *c, size_t index) {
@@ -76,8 +81,42 @@ static qt_value make_list(const qt_call *c) {
 static qt_value to_json(const qt_call *c) {
     if (keyword(c, "indent").kind > QT_INTEGER)
         return qt_fail(c->budget, "an indent other than a number is not supported");
-    if (qt_is_true(keyword(c, "ensure_ascii"))) return qt_fail(c->budget, "ensure_ascii is not supported");
-    return qt_to_json(c->budget, c->subject, keyword(c, "indent"));
+    qt_value pair = keyword(c, "separators");
+    if (pair.kind > QT_NONE && (pair.kind != QT_LIST || pair.count != 2 || pair.items[0].kind != QT_TEXT ||
+                                pair.items[1].kind != QT_TEXT))
+        return qt_fail(c->budget, "separators must be two strings");
+    return qt_to_json(c->budget, c->subject,
+                      (qt_json_style){keyword(c, "indent"), pair, qt_is_true(keyword(c, "sort_keys")),
+                                      qt_is_true(keyword(c, "ensure_ascii"))});
+}
+
+/* Only with plain {} for its fields. */
+static qt_value format(const qt_call *c) {
+    qt_budget *b = c->budget;
+    qt_value parts = qt_split(b, c->subject, qt_text(b, "{}"), -1);
+    qt_builder out = {b, .value.kind = QT_TEXT};
+    for (size_t i = 0; i < parts.count && !b->failed; i++) {
+        if (i > c->given.count || qt_find(b, parts.items[i], qt_text(b, "{"), 0) != SIZE_MAX ||
+            qt_find(b, parts.items[i], qt_text(b, "}"), 0) != SIZE_MAX)
+            return qt_fail(b, "'format' is not supported but with an argument for each {}");
+        if (i) qt_append_all(&out, qt_to_text(b, given(c, i - 1)));
+        qt_append_all(&out, parts.items[i]);
+    }
+    return out.value;
+}
+
+/* Numbers */
+
+static qt_value to_number(const qt_call *c) {
+    qt_budget *b = c->budget;
+    bool is_whole = qt_is(c->name, "int");
+    qt_value v = c->subject.kind == QT_TEXT ? qt_parse_real(b, c->subject) : c->subject,
+             fallback = argument(c, 0, "default");
+    if (c->subject.kind == QT_UNDEFINED) return qt_fail(b, "an undefined value is no number");
+    if (!qt_is_numeric(v)) return fallback.kind ? fallback : is_whole ? qt_integer(0) : qt_real(b, 0);
+    if (!is_whole) return qt_real(b, qt_to_double(v));
+    if (qt_is_number(v)) return qt_integer(v.number);
+    return fabs(v.real) < 0x1p53 ? qt_integer((int64_t)v.real) : qt_fail(b, "a number is too large");
 }
 
 /* Collections */
@@ -114,10 +153,11 @@ static qt_value get(const qt_call *c) {
 
 static qt_value members(const qt_call *c) {
     qt_builder list = {c->budget, .value.kind = QT_LIST};
+    bool gives_pairs = !qt_is(c->name, "keys") && !qt_is(c->name, "values");
     for (size_t i = 0; i < c->subject.count && !c->budget->failed; i += 2) {
         const qt_value *pair = c->subject.items + i;
-        qt_append(&list, qt_is(c->name, "items") ? (qt_value){QT_LIST, 2, .items = pair}
-                                                 : pair[qt_is(c->name, "values")]);
+        qt_append(&list, gives_pairs ? (qt_value){QT_LIST, 2, .items = pair, .is_tuple = true}
+                                     : pair[qt_is(c->name, "values")]);
     }
     return list.value;
 }
@@ -127,6 +167,32 @@ static qt_value find_attribute(qt_budget *b, qt_value item, qt_value name) {
         if (qt_code(name.chars[i]) == '.')
             return qt_fail(b, "the path '%s' is not supported as an attribute", qt_quote(name).text);
     return qt_look_up(b, item, name);
+}
+
+static qt_value attributes(qt_budget *b, qt_value list, qt_value name) {
+    qt_builder found = {b, .value.kind = QT_LIST};
+    for (size_t i = 0; i < list.count && qt_spend(b, 1); i++)
+        qt_append(&found, find_attribute(b, list.items[i], name));
+    return found.value;
+}
+
+static qt_value sort_mapping(const qt_call *c) {
+    qt_value pairs = members(c),
+             keys = attributes(c->budget, pairs, qt_integer(qt_is(argument(c, 1, "by"), "value")));
+    return qt_sort(c->budget, pairs, keys, !qt_is_true(argument(c, 0, "case_sensitive")),
+                   qt_is_true(argument(c, 2, "reverse")));
+}
+
+static qt_value sort(const qt_call *c) {
+    qt_value name = argument(c, 2, "attribute");
+    return qt_sort(c->budget, c->subject,
+                   name.kind > QT_NONE ? attributes(c->budget, c->subject, name) : c->subject,
+                   !qt_is_true(argument(c, 1, "case_sensitive")), qt_is_true(argument(c, 0, "reverse")));
+}
+
+static qt_value extreme(const qt_call *c) {
+    return qt_look_up(c->budget, qt_sort(c->budget, c->subject, c->subject, true, qt_is(c->name, "max")),
+                      qt_integer(0));
 }
 
 static qt_value select_items(const qt_call *c) {
@@ -206,7 +272,7 @@ static const struct {
     qt_kind subject; /* a filter turns others into a text or a list; QT_UNDEFINED takes any */
     size_t most_given;
     qt_value (*run)(const qt_call *call);
-    const char *keywords[2]; /* "*" takes any */
+    const char *keywords[4]; /* "*" takes any */
 } builtins[] = {
     {"trim", FILTER, QT_TEXT, 1, .run = strip},
     {"strip", METHOD, QT_TEXT, 1, .run = strip},
@@ -221,7 +287,14 @@ static const struct {
     {"capitalize", FILTER | METHOD, QT_TEXT, 0, .run = change_case},
     {"string", FILTER, QT_TEXT, 0, .run = unchanged},
     {"safe", FILTER, QT_TEXT, 0, .run = unchanged},
-    {"tojson", FILTER, QT_UNDEFINED, 0, to_json, {"indent", "ensure_ascii"}},
+    {"tojson", FILTER, QT_UNDEFINED, 0, to_json, {"indent", "ensure_ascii", "separators", "sort_keys"}},
+    {"format", METHOD, QT_TEXT, SIZE_MAX, .run = format},
+    {"int", FILTER, QT_UNDEFINED, 1, to_number, {"default"}},
+    {"float", FILTER, QT_UNDEFINED, 1, to_number, {"default"}},
+    {"dictsort", FILTER, QT_MAP, 3, sort_mapping, {"case_sensitive", "by", "reverse"}},
+    {"sort", FILTER, QT_LIST, 3, sort, {"reverse", "case_sensitive", "attribute"}},
+    {"min", FILTER, QT_LIST, 0, .run = extreme},
+    {"max", FILTER, QT_LIST, 0, .run = extreme},
     {"length", FILTER, QT_UNDEFINED, 0, .run = length},
     {"count", FILTER, QT_UNDEFINED, 0, .run = length},
     {"default", FILTER, QT_UNDEFINED, 2, .run = by_default},

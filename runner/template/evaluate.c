@@ -39,9 +39,9 @@ static qt_value find_name(const qt_scope *s, qt_value name) {
     return qt_is_function(name) ? (qt_value){.kind = QT_MACRO} : QT_NOTHING;
 }
 
-static qt_value evaluate_list(const qt_scope *s, const qt_node *item) {
-    qt_builder list = {s->budget, .value.kind = QT_LIST};
-    for (; item; item = item->next) qt_append(&list, qt_evaluate(s, item));
+static qt_value evaluate_list(const qt_scope *s, const qt_node *node) {
+    qt_builder list = {s->budget, .value = {QT_LIST, .is_tuple = qt_is_true(node->value)}};
+    for (const qt_node *item = node->part[0]; item; item = item->next) qt_append(&list, qt_evaluate(s, item));
     return list.value;
 }
 
@@ -123,7 +123,7 @@ static qt_value evaluate(const qt_scope *s, const qt_node *node) {
     qt_node *const *part = node->part;
     switch (node->type) {
     case QT_NAME: return find_name(s, node->value);
-    case QT_MAKE_LIST: return evaluate_list(s, part[0]);
+    case QT_MAKE_LIST: return evaluate_list(s, node);
     case QT_MAKE_MAP: return evaluate_map(s, part[0]);
     case QT_ATTRIBUTE:
     case QT_ITEM: return evaluate_member(s, node);

@@ -118,7 +118,7 @@ static qt_value import(qt_budget *b, json_t *json, qt_char mark) {
         return qt_decode(b, (qr_span){json_string_value(json), json_string_length(json)}, mark);
     if (json_is_integer(json)) return qt_integer(json_integer_value(json));
     if (json_is_boolean(json)) return qt_boolean(json_is_true(json));
-    if (json_is_real(json)) return qt_fail(b, "fractions are not supported");
+    if (json_is_real(json)) return qt_real(b, json_real_value(json));
     if (json_is_null(json)) return (qt_value){.kind = QT_NONE};
     qt_value value = qt_descend(b) ? import_members(b, json, mark) : QT_NOTHING;
     b->depth--;

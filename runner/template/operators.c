@@ -45,10 +45,6 @@ static qt_value divide(qt_budget *b, int64_t x, int64_t y, bool wants_remainder)
 
 static qt_value calculate(qt_budget *b, qt_value spelling, qt_value left, qt_value right) {
     int64_t x = left.number, y = right.number, result;
-    if (qt_is(spelling, "<")) return qt_boolean(x < y);
-    if (qt_is(spelling, "<=")) return qt_boolean(x <= y);
-    if (qt_is(spelling, ">")) return qt_boolean(x > y);
-    if (qt_is(spelling, ">=")) return qt_boolean(x >= y);
     if (qt_is(spelling, "//") || qt_is(spelling, "%")) return divide(b, x, y, qt_is(spelling, "%"));
     if (!qt_is(spelling, "+") && !qt_is(spelling, "-") && !qt_is(spelling, "*"))
         return refuse(b, spelling, left, right);
@@ -58,13 +54,26 @@ static qt_value calculate(qt_budget *b, qt_value spelling, qt_value left, qt_val
     return overflows ? qt_fail(b, "a number is too large") : qt_integer(result);
 }
 
+static qt_value calculate_reals(qt_budget *b, qt_value spelling, qt_value left, qt_value right) {
+    double x = qt_to_double(left), y = qt_to_double(right);
+    if (qt_is(spelling, "+")) return qt_real(b, x + y);
+    if (qt_is(spelling, "-")) return qt_real(b, x - y);
+    if (qt_is(spelling, "*")) return qt_real(b, x * y);
+    return qt_is(spelling, "/") ? qt_real(b, x / y) : refuse(b, spelling, left, right);
+}
+
 qt_value qt_operate(qt_budget *b, qt_value spelling, qt_value x, qt_value y) {
     if (qt_is(spelling, "==") || qt_is(spelling, "!="))
         return qt_boolean(qt_equal(b, x, y) == qt_is(spelling, "=="));
     if (qt_is(spelling, "in") || qt_is(spelling, "not"))
         return qt_boolean(contains(b, y, x) == qt_is(spelling, "in"));
     if (qt_is(spelling, "~")) return concatenate(b, qt_to_text(b, x), qt_to_text(b, y));
-    if (qt_is_number(x) && qt_is_number(y)) return calculate(b, spelling, x, y);
+    if (qt_is(spelling, "<") || qt_is(spelling, ">="))
+        return qt_boolean((qt_compare(b, x, y, false) < 0) == qt_is(spelling, "<"));
+    if (qt_is(spelling, ">") || qt_is(spelling, "<="))
+        return qt_boolean((qt_compare(b, x, y, false) > 0) == qt_is(spelling, ">"));
+    if (qt_is_number(x) && qt_is_number(y) && !qt_is(spelling, "/")) return calculate(b, spelling, x, y);
+    if (qt_is_numeric(x) && qt_is_numeric(y)) return calculate_reals(b, spelling, x, y);
     if (qt_is(spelling, "+") && is_sequence(x) && x.kind == y.kind) return concatenate(b, x, y);
     if (qt_is(spelling, "*") && is_sequence(x) && qt_is_number(y)) return repeat(b, x, y.number);
     return refuse(b, spelling, x, y);
@@ -104,16 +113,11 @@ static const struct {
     const char *name;
     unsigned kinds;
 } kind_tests[] = {
-    {"defined", ~ONLY(QT_UNDEFINED)},
-    {"undefined", ONLY(QT_UNDEFINED)},
-    {"none", ONLY(QT_NONE)},
-    {"boolean", ONLY(QT_BOOLEAN)},
-    {"integer", ONLY(QT_INTEGER)},
-    {"number", ONLY(QT_INTEGER) | ONLY(QT_BOOLEAN)},
-    {"float", 0},
-    {"string", ONLY(QT_TEXT)},
-    {"mapping", ONLY(QT_MAP)},
-    {"iterable", COLLECTIONS},
+    {"defined", ~ONLY(QT_UNDEFINED)}, {"undefined", ONLY(QT_UNDEFINED)},
+    {"none", ONLY(QT_NONE)},          {"boolean", ONLY(QT_BOOLEAN)},
+    {"integer", ONLY(QT_INTEGER)},    {"number", ONLY(QT_INTEGER) | ONLY(QT_BOOLEAN) | ONLY(QT_REAL)},
+    {"float", ONLY(QT_REAL)},         {"string", ONLY(QT_TEXT)},
+    {"mapping", ONLY(QT_MAP)},        {"iterable", COLLECTIONS},
     {"sequence", COLLECTIONS},
 };
 

@@ -176,7 +176,7 @@ static qt_value unify_lines(qt_budget *b, qt_value text) {
     return (qt_value){QT_TEXT, count - (count && chars[count - 1] == '\n'), .chars = chars};
 }
 
-static bool parse(qr_template *template, qr_span source, qf_error *err) {
+static bool parse(qr_template *template, qr_span source, bool *reached_end, qf_error *err) {
     if (source.size > QR_MAX_TEMPLATE_BYTES)
         return qf_fail(err, "the chat template is over the limit of %d bytes", QR_MAX_TEMPLATE_BYTES);
     if (!qf_check_utf8(source.data, source.size, err)) return qf_fail_in(err, "chat template");
@@ -185,12 +185,21 @@ static bool parse(qr_template *template, qr_span source, qf_error *err) {
     parser p = {.cursor = {b, .source = unify_lines(b, qt_decode(b, source, 0))}};
     template->body = parse_body(&p);
     if (p.closer.count) qt_fail(b, "'%s' has nothing to close", qt_quote(p.closer).text);
+    *reached_end = p.cursor.at == p.cursor.source.count;
     return !b->failed;
 }
 
+bool qr_template_is_whole(qr_span source, qf_error *err) {
+    qr_template template = {0};
+    bool reached_end = false, parsed = parse(&template, source, &reached_end, err);
+    qt_budget_release(&template.budget);
+    return parsed || !reached_end;
+}
+
 qr_template *qr_template_parse(qr_span source, qf_error *err) {
+    bool reached_end;
     qr_template *template = qf_alloc(1, sizeof *template, err);
-    if (template && parse(template, source, err)) return template;
+    if (template && parse(template, source, &reached_end, err)) return template;
     qr_template_free(template);
     return NULL;
 }

@@ -13,14 +13,29 @@ static bool is_digit(uint32_t c) {
     return c >= '0' && c <= '9';
 }
 
-static qt_node *parse_number(qt_cursor *c) {
+static qt_node *parse_integer(qt_cursor *c) {
     int64_t number = 0;
     for (; is_digit(qt_peek(c, 0)); qt_advance(c, 1))
         if (__builtin_mul_overflow(number, 10, &number) ||
             __builtin_add_overflow(number, qt_peek(c, 0) - '0', &number))
             qt_fail(c->budget, "a number is too large");
-    if (qt_peek(c, 0) == '.' && is_digit(qt_peek(c, 1))) qt_fail(c->budget, "fractions are not supported");
     return constant(c, qt_integer(number));
+}
+
+static size_t skip_digits(const qt_cursor *c, size_t at) {
+    while (is_digit(qt_peek(c, at))) at++;
+    return at;
+}
+
+static qt_node *parse_number(qt_cursor *c) {
+    size_t whole = skip_digits(c, 0), end = whole;
+    if (qt_peek(c, end) == '.' && is_digit(qt_peek(c, end + 1))) end = skip_digits(c, end + 1);
+    size_t power = end + 1 + (qt_peek(c, end + 1) == '-' || qt_peek(c, end + 1) == '+');
+    if ((qt_peek(c, end) | ' ') == 'e' && is_digit(qt_peek(c, power))) end = skip_digits(c, power);
+    if (end == whole) return parse_integer(c);
+    qt_value spelling = qt_slice(c->source, c->at, c->at + end);
+    qt_advance(c, end);
+    return constant(c, qt_parse_real(c->budget, spelling));
 }
 
 static qt_char parse_code(qt_cursor *c, size_t digits) {
@@ -82,15 +97,16 @@ static qt_node *parse_items(qt_cursor *c, qt_syntax type, const char *closer) {
     return list;
 }
 
-/* A tuple is taken as a list. */
+/* A tuple is a list whose node has the value true. */
 static qt_node *parse_parentheses(qt_cursor *c) {
-    if (qt_accept(c, ")")) return qt_make(c, QT_MAKE_LIST, QT_NOTHING, NULL, NULL);
+    if (qt_accept(c, ")")) return qt_make(c, QT_MAKE_LIST, qt_boolean(true), NULL, NULL);
     qt_node *first = qt_parse_expression(c);
     if (qt_accept(c, ")")) return first;
     qt_expect(c, ",");
     qt_node *list = parse_items(c, QT_MAKE_LIST, ")");
     first->next = list->part[0];
     list->part[0] = first;
+    list->value = qt_boolean(true);
     return list;
 }
 
@@ -135,7 +151,7 @@ static qt_node *parse_subscript(qt_cursor *c, qt_node *subject) {
 static qt_node *parse_postfix(qt_cursor *c) {
     for (qt_node *node = parse_primary(c);;) {
         if (qt_accept(c, "."))
-            node = is_digit(qt_peek(c, 0)) ? qt_make(c, QT_ITEM, QT_NOTHING, node, parse_number(c))
+            node = is_digit(qt_peek(c, 0)) ? qt_make(c, QT_ITEM, QT_NOTHING, node, parse_integer(c))
                                            : qt_make(c, QT_ATTRIBUTE, qt_take_name(c), node, NULL);
         else if (qt_accept(c, "["))
             node = parse_subscript(c, node);

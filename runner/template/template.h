@@ -22,6 +22,9 @@ typedef struct qr_template qr_template;
 qr_template *qr_template_parse(qr_span source, qf_error *err);
 void qr_template_free(qr_template *template);
 
+/* False if parsing fails at the very end of the source. */
+bool qr_template_is_whole(qr_span source, qf_error *err);
+
 /* Start from zeros; release the `data` of both with free. */
 typedef struct {
     qr_bytes text;

@@ -2,8 +2,6 @@
 
 #include "pack/vectorize.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -42,83 +40,36 @@ qt_excerpt qt_quote(qt_value text) {
     return excerpt;
 }
 
-qt_value qt_to_text(qt_budget *b, qt_value v) {
-    char digits[24];
-    switch (v.kind) {
-    case QT_TEXT: return v;
-    case QT_UNDEFINED: break;
-    case QT_NONE: return qt_text(b, "None");
-    case QT_BOOLEAN: return qt_text(b, v.number ? "True" : "False");
-    case QT_INTEGER: snprintf(digits, sizeof digits, "%" PRId64, v.number); return qt_text(b, digits);
-    default: qt_fail(b, "printing %s is not supported, other than by tojson", qt_kind_name(v));
+/* Order */
+
+int qt_compare(qt_budget *b, qt_value x, qt_value y, bool folds_case) {
+    if (qt_is_number(x) && qt_is_number(y)) return (x.number > y.number) - (x.number < y.number);
+    if (qt_is_numeric(x) && qt_is_numeric(y))
+        return (qt_to_double(x) > qt_to_double(y)) - (qt_to_double(x) < qt_to_double(y));
+    if (x.kind != QT_TEXT || y.kind != QT_TEXT)
+        qt_fail(b, "an order of %s and %s is not supported", qt_kind_name(x), qt_kind_name(y));
+    for (size_t i = 0; qt_spend(b, 1) && i < qf_min(x.count, y.count); i++) {
+        int32_t p = (int32_t)qt_code(x.chars[i]), q = (int32_t)qt_code(y.chars[i]);
+        int order = folds_case ? utf8proc_tolower(p) - utf8proc_tolower(q) : p - q;
+        if (order) return order;
     }
-    return (qt_value){.kind = QT_TEXT};
+    return (x.count > y.count) - (x.count < y.count);
 }
 
-/* JSON, spelled as Python spells it. jansson would lose which characters were typed. */
-
-static void put(qt_builder *out, const char *text, qt_char mark) {
-    for (; *text; text++)
-        qt_append_all(out, (qt_value){QT_TEXT, 1, .chars = &(qt_char){(qt_char)*text | mark}});
-}
-
-static void put_string(qt_builder *out, qt_value text) {
-    static const char escaped[] = "\"\\\b\f\n\r\t", letters[] = "\"\\bfnrt";
-    put(out, "\"", 0);
-    for (size_t i = 0; i < text.count && qt_spend(out->budget, 1); i++) {
-        uint32_t code = qt_code(text.chars[i]);
-        const char *found = code && code < 128 ? strchr(escaped, (int)code) : NULL;
-        char escape[16] = {'\\', (char)(found ? letters[found - escaped] : 0)};
-        if (!found && code < ' ') snprintf(escape, sizeof escape, "\\u%04x", code);
-        if (escape[1])
-            put(out, escape, text.chars[i] & QT_TYPED);
-        else
-            qt_append_all(out, qt_slice(text, i, i + 1));
+/* By insertion: the lists are short, and the budget bounds the rest. */
+qt_value qt_sort(qt_budget *b, qt_value items, qt_value keys, bool folds_case, bool reverses) {
+    size_t *order = qt_alloc(b, keys.count, sizeof *order);
+    qt_builder sorted = {b, .value.kind = QT_LIST};
+    for (size_t i = 0, at; i < keys.count && !b->failed; i++) {
+        for (at = i; at > 0 && qt_spend(b, 1); at--) {
+            int comparison = qt_compare(b, keys.items[order[at - 1]], keys.items[i], folds_case);
+            if (reverses ? comparison >= 0 : comparison <= 0) break;
+            order[at] = order[at - 1];
+        }
+        order[at] = i;
     }
-    put(out, "\"", 0);
-}
-
-static void break_line(qt_builder *out, qt_value indent, size_t level) {
-    if (!qt_is_number(indent)) return;
-    put(out, "\n", 0);
-    for (size_t i = 0; i < level; i++)
-        for (int64_t space = 0; space < indent.number && qt_spend(out->budget, 1); space++) put(out, " ", 0);
-}
-
-static void put_json(qt_builder *out, qt_value v, qt_value indent, size_t level);
-
-static void put_items(qt_builder *out, qt_value v, qt_value indent, size_t level) {
-    bool is_map = v.kind == QT_MAP;
-    put(out, is_map ? "{" : "[", 0);
-    for (size_t i = 0; i < v.count && !out->budget->failed; i++) {
-        if (i) put(out, qt_is_number(indent) ? "," : ", ", 0);
-        break_line(out, indent, level + 1);
-        if (is_map) put_string(out, qt_to_text(out->budget, v.items[i++]));
-        if (is_map) put(out, ": ", 0);
-        put_json(out, v.items[i], indent, level + 1);
-    }
-    if (v.count) break_line(out, indent, level);
-    put(out, is_map ? "}" : "]", 0);
-}
-
-static void put_json(qt_builder *out, qt_value v, qt_value indent, size_t level) {
-    qt_budget *b = out->budget;
-    switch (qt_descend(b) ? v.kind : QT_UNDEFINED) {
-    case QT_NONE: put(out, "null", 0); break;
-    case QT_BOOLEAN: put(out, v.number ? "true" : "false", 0); break;
-    case QT_INTEGER: qt_append_all(out, qt_to_text(b, v)); break;
-    case QT_TEXT: put_string(out, v); break;
-    case QT_LIST:
-    case QT_MAP: put_items(out, v, indent, level); break;
-    default: qt_fail(b, "%s can't be written as JSON", qt_kind_name(v));
-    }
-    b->depth--;
-}
-
-qt_value qt_to_json(qt_budget *b, qt_value v, qt_value indent) {
-    qt_builder out = {b, .value.kind = QT_TEXT};
-    put_json(&out, v, indent, 0);
-    return out.value;
+    for (size_t i = 0; i < keys.count && !b->failed; i++) qt_append(&sorted, items.items[order[i]]);
+    return sorted.value;
 }
 
 /* Searching and cutting */

@@ -24,9 +24,26 @@ typedef struct {
 
 qt_excerpt qt_quote(qt_value text);
 
-/* As the template would print it, and as JSON; `indent` is a number or not. */
+/* As the template would print it. This and the next are in spelling.c. */
 qt_value qt_to_text(qt_budget *b, qt_value v);
-qt_value qt_to_json(qt_budget *b, qt_value v, qt_value indent);
+
+/* The arguments of Python's json.dumps. Zeros are transformers' defaults. */
+typedef struct {
+    qt_value indent;     /* a number or not */
+    qt_value separators; /* a list of two texts or not */
+    bool sorts_keys, is_ascii;
+} qt_json_style;
+
+qt_value qt_to_json(qt_budget *b, qt_value v, qt_json_style style);
+
+/* Below, at or above 0 as x comes before, with or after y. Both are numbers, or both texts. */
+int qt_compare(qt_budget *b, qt_value x, qt_value y, bool folds_case);
+
+/* A list of the items in the order of their keys, of which there are as many. Equal ones keep their order. */
+qt_value qt_sort(qt_budget *b, qt_value items, qt_value keys, bool folds_case, bool reverses);
+
+/* The number that a text spells, as Python's float() reads decimals, or else QT_NOTHING. */
+qt_value qt_parse_real(qt_budget *b, qt_value text);
 
 /* Where `part` next is, or SIZE_MAX. */
 size_t qt_find(qt_budget *b, qt_value text, qt_value part, size_t from);

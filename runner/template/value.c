@@ -2,6 +2,7 @@
 
 #include "pack/vectorize.h"
 
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -72,15 +73,21 @@ bool qt_descend(qt_budget *b) {
     return qt_spend(b, 1);
 }
 
+qt_value qt_real(qt_budget *b, double value) {
+    return isfinite(value) ? (qt_value){QT_REAL, .real = value}
+                           : qt_fail(b, "a division by zero, or a number that is too large");
+}
+
 const char *qt_kind_name(qt_value v) {
-    static const char *const names[] = {"an undefined value", "none",        "a boolean",
-                                        "an integer",         "a string",    "a list",
-                                        "a mapping",          "a namespace", "a macro"};
+    static const char *const names[] = {"an undefined value", "none",     "a boolean", "an integer",
+                                        "a fraction",         "a string", "a list",    "a mapping",
+                                        "a namespace",        "a macro"};
     return names[v.kind];
 }
 
 bool qt_is_true(qt_value v) {
     if (v.is_lazy) return true;
+    if (v.kind == QT_REAL) return v.real != 0;
     return qt_is_number(v) ? v.number != 0 : v.count > 0 || v.kind >= QT_NAMESPACE;
 }
 
@@ -101,6 +108,7 @@ static bool equal_items(qt_budget *b, qt_value x, qt_value y) {
 bool qt_equal(qt_budget *b, qt_value x, qt_value y) {
     if (!qt_spend(b, 1)) return false;
     if (qt_is_number(x) && qt_is_number(y)) return x.number == y.number;
+    if (qt_is_numeric(x) && qt_is_numeric(y)) return qt_to_double(x) == qt_to_double(y);
     if (x.kind != y.kind || x.count != y.count) return false;
     if (x.kind == QT_TEXT) return equal_texts(b, x, y);
     if (x.kind == QT_LIST || x.kind == QT_MAP) return equal_items(b, x, y);

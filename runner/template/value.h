@@ -31,6 +31,7 @@ typedef enum {
     QT_NONE,
     QT_BOOLEAN,
     QT_INTEGER,
+    QT_REAL,
     QT_TEXT,
     QT_LIST,
     QT_MAP,
@@ -44,12 +45,14 @@ typedef struct qt_value {
     size_t count; /* of characters or items */
     union {
         int64_t number;
+        double real;
         const qt_char *chars;
         const struct qt_value *items; /* a map's keys and values take turns, and both are counted */
         struct qt_value *map;         /* of a namespace */
         const struct qt_node *macro;
     };
-    bool is_lazy; /* a list that is a generator in Jinja, and so true even when empty */
+    bool is_tuple; /* a list that Python would print in another way */
+    bool is_lazy;  /* a list that is a generator in Jinja, and so true even when empty */
 } qt_value;
 
 #define QT_NOTHING ((qt_value){0})
@@ -65,9 +68,21 @@ static inline qt_value qt_integer(int64_t value) {
     return (qt_value){QT_INTEGER, .number = value};
 }
 
+/* Whether it is a whole one, in `number`. */
 static inline bool qt_is_number(qt_value v) {
     return v.kind == QT_BOOLEAN || v.kind == QT_INTEGER;
 }
+
+static inline bool qt_is_numeric(qt_value v) {
+    return qt_is_number(v) || v.kind == QT_REAL;
+}
+
+static inline double qt_to_double(qt_value numeric) {
+    return numeric.kind == QT_REAL ? numeric.real : (double)numeric.number;
+}
+
+/* Fails unless it is finite. */
+qt_value qt_real(qt_budget *b, double value);
 
 /* Such as "a list". */
 const char *qt_kind_name(qt_value v);

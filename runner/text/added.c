@@ -54,7 +54,7 @@ static bool give_rest(qr_sink rest, qr_piece piece, size_t start, size_t end, qf
     return start >= end || rest.take(rest.context, qr_piece_slice(piece, start, end), err);
 }
 
-bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, const char *is_plain,
+bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, qr_guard guard,
                     qr_tokens *tokens, qr_sink rest, qf_error *err) {
     qr_span text = piece.text;
     size_t done = 0;
@@ -64,7 +64,8 @@ bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special,
         size_t start = at;
         at += token ? token->text.size : 1;
         if (!token || (token->special && !match_special)) continue;
-        if (token->special && is_plain && memchr(is_plain + start, true, at - start)) continue;
+        if (guard.is_typed && memchr(guard.is_typed + start, true, at - start) && qr_is_guarded(token, guard))
+            continue;
         if (token->single_word && !stands_alone(text, start, at)) continue;
         if (token->lstrip && at <= done) continue; /* the last token's rstrip took all of it */
         if (token->lstrip && start > done)

@@ -28,18 +28,24 @@ typedef struct {
     qr_added_set raw, normalized; /* looked for before the normalizer runs, and after */
 } qr_added_tokens;
 
-/* Fills a zeroed list, which borrows from `root`. Free it even when this fails. */
-bool qr_added_read(qr_added_tokens *added, const json_t *root, const qr_vocabulary *vocabulary,
+/* Fills a zeroed list, which borrows from `list`. Free it even when this fails. */
+bool qr_added_read(qr_added_tokens *added, const json_t *list, const qr_vocabulary *vocabulary,
                    const qr_normalizer *normalizer, qf_error *err);
 void qr_added_free(qr_added_tokens *added);
+
+const qr_added_tokens *qr_tokenizer_added(const qr_tokenizer *tokenizer);
 
 /* NULL when there is no such token. */
 const qr_added_token *qr_added_by_id(const qr_added_tokens *added, int32_t id);
 const qr_added_token *qr_added_by_content(const qr_added_tokens *added, const char *content);
 
+static inline bool qr_is_guarded(const qr_added_token *token, qr_guard guard) {
+    return token->special || qr_tokens_have(guard.markers, token->id);
+}
+
 /* Appends the ids of the set's tokens in the piece, leftmost and longest first, and gives the text
- * between them to `rest`, all in order. `is_plain` is NULL, or marks bytes that no special token may have. */
-bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, const char *is_plain,
+ * between them to `rest`, all in order. The guard's marks, if it has any, are for the piece's bytes. */
+bool qr_added_split(const qr_added_set *set, qr_piece piece, bool match_special, qr_guard guard,
                     qr_tokens *tokens, qr_sink rest, qf_error *err);
 
 #endif

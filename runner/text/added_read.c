@@ -98,14 +98,13 @@ static bool make_set(qr_added_set *set, const qr_added_tokens *added, bool norma
     return true;
 }
 
-bool qr_added_read(qr_added_tokens *added, const json_t *root, const qr_vocabulary *vocabulary,
+bool qr_added_read(qr_added_tokens *added, const json_t *list, const qr_vocabulary *vocabulary,
                    const qr_normalizer *normalizer, qf_error *err) {
     reader from = {.vocabulary = vocabulary,
                    .normalizer = normalizer,
                    .seen = json_object(),
                    .next_id = (int32_t)vocabulary->header.token_count};
-    bool ok = qr_matcher_init(&from.matcher, err) &&
-              read_tokens(added, &from, qf_json_get(root, "added_tokens"), err);
+    bool ok = qr_matcher_init(&from.matcher, err) && read_tokens(added, &from, list, err);
     qr_matcher_free(&from.matcher);
     qr_normalizer_scratch_free(&from.scratch);
     json_decref(from.seen);

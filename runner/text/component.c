@@ -77,8 +77,8 @@ bool qr_read_choice(const json_t *object, const char *key, const char *const *na
 
 bool qr_read_id(const json_t *value, int32_t *id, qf_error *err) {
     size_t number;
-    if (!qf_json_to_size(value, &number) || number >= QR_MAX_IDS)
-        return qf_fail(err, "an id must be a whole number below the limit of %d", QR_MAX_IDS);
+    if (!qf_json_to_size(value, &number)) return qf_fail(err, "an id must be a whole number, 0 or more");
+    if (number >= QR_MAX_IDS) return qf_fail(err, "an id must be below the limit of %d", QR_MAX_IDS);
     *id = (int32_t)number;
     return true;
 }

@@ -43,7 +43,7 @@ static bool read_strip(void *stage, const json_t *component, qf_error *err) {
         return qf_fail(err, "start and stop must be whole numbers");
     if (!decoding->fused) return add_edit(decoding, edit, err);
     if (edit.stop > 0 || decoding->strip.target.data)
-        return qf_fail(err, "only one Strip, of the start alone, is supported once tokens are joined");
+        return qf_fail(err, "once tokens are joined, a second Strip or one of the end is not supported");
     decoding->strip = edit;
     return true;
 }

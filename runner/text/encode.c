@@ -3,11 +3,16 @@
 
 #include "formats/text.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct {
     const qr_tokenizer *tokenizer;
     bool match_special;
+    qr_span text;
+    qr_guard guard;
+    qr_bytes normal,
+        normal_marks; /* a piece that was normalized a run at a time, and which bytes were typed */
     qr_tokens *tokens;
     qr_matcher matcher;
     qr_normalizer_scratch normalizing;
@@ -23,6 +28,12 @@ bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err) {
     return true;
 }
 
+bool qr_tokens_have(const qr_tokens *tokens, int32_t id) {
+    for (size_t i = 0; i < tokens->count; i++)
+        if (tokens->ids[i] == id) return true;
+    return false;
+}
+
 static bool encode_word(void *context, qr_piece word, qf_error *err) {
     encoder *job = context;
     return qr_bpe_encode(&job->tokenizer->model, word.text, &job->merging, job->tokens, err);
@@ -34,19 +45,73 @@ static bool encode_normalized(void *context, qr_piece piece, qf_error *err) {
                           (qr_sink){encode_word, job}, err);
 }
 
+/* Typed and other runs are normalized apart, so that the marks carry over. */
+static bool normalize_runs(encoder *job, qr_span text, const char *is_typed, qf_error *err) {
+    job->normal.size = job->normal_marks.size = 0;
+    for (size_t start = 0, end = 0; start < text.size; start = end) {
+        while (end < text.size && is_typed[end] == is_typed[start]) end++;
+        qr_piece run = {.text = qr_span_slice(text, start, end)};
+        if (!qr_normalize(&job->tokenizer->normalizer, &run, &job->matcher, &job->normalizing, err) ||
+            !qr_bytes_append(&job->normal, run.text, err) ||
+            !qr_bytes_reserve(&job->normal_marks, run.text.size + 1, err))
+            return false;
+        memset(job->normal_marks.data + job->normal_marks.size, is_typed[start], run.text.size);
+        job->normal_marks.size += run.text.size;
+    }
+    return true;
+}
+
+static bool check_none_typed(const encoder *job, qr_span text, const char *is_typed, qf_error *err) {
+    const qr_added_set *late = &job->tokenizer->added.normalized;
+    for (size_t i = 0; text.size && i < late->count; i++) {
+        qr_span spelling = late->tokens[i].content;
+        if (!qr_is_guarded(&late->tokens[i], job->guard)) continue;
+        for (const char *at = text.data;
+             (at = memmem(at, (size_t)(text.data + text.size - at), spelling.data, spelling.size)); at++)
+            if (memchr(is_typed + (at - text.data), true, spelling.size))
+                return qf_fail(err,
+                               "a message spells the token %.*s, which this tokenizer can't keep as text",
+                               (int)spelling.size, spelling.data);
+    }
+    return true;
+}
+
+/* Normalizes a piece, and gives the guard for the tokens that are looked for after that. Where the whole is
+ * not the sum of its runs, as with Prepend, there are no marks, and so nothing may need them. */
+static bool normalize_guarded(encoder *job, qr_piece *piece, qr_guard *guard, qf_error *err) {
+    qr_span raw = piece->text;
+    const char *is_typed = job->guard.is_typed + (raw.data - job->text.data);
+    if (!normalize_runs(job, raw, is_typed, err) ||
+        !qr_normalize(&job->tokenizer->normalizer, piece, &job->matcher, &job->normalizing, err))
+        return false;
+    qr_span normal = qr_bytes_span(&job->normal);
+    if (normal.size != piece->text.size ||
+        (normal.size && memcmp(normal.data, piece->text.data, normal.size) != 0))
+        return check_none_typed(job, raw, is_typed, err) &&
+               check_none_typed(job, normal, job->normal_marks.data, err);
+    *guard = (qr_guard){job->normal_marks.data, job->guard.markers};
+    return true;
+}
+
 static bool encode_raw(void *context, qr_piece piece, qf_error *err) {
     encoder *job = context;
-    return qr_normalize(&job->tokenizer->normalizer, &piece, &job->matcher, &job->normalizing, err) &&
-           qr_added_split(&job->tokenizer->added.normalized, piece, job->match_special, NULL, job->tokens,
+    const qr_added_set *late = &job->tokenizer->added.normalized;
+    qr_guard guard = {0};
+    return (job->guard.is_typed && late->count
+                ? normalize_guarded(job, &piece, &guard, err)
+                : qr_normalize(&job->tokenizer->normalizer, &piece, &job->matcher, &job->normalizing, err)) &&
+           qr_added_split(late, piece, job->match_special, guard, job->tokens,
                           (qr_sink){encode_normalized, job}, err);
 }
 
-static bool encode_text(const qr_tokenizer *tokenizer, qr_span text, bool match_special, const char *is_plain,
+static bool encode_text(const qr_tokenizer *tokenizer, qr_span text, bool match_special, qr_guard guard,
                         qr_tokens *tokens, qf_error *err) {
-    encoder job = {.tokenizer = tokenizer, .match_special = match_special, .tokens = tokens};
+    encoder job = {tokenizer, match_special && !tokenizer->splits_special, text, guard, .tokens = tokens};
     bool ok = qr_matcher_init(&job.matcher, err) &&
-              qr_added_split(&tokenizer->added.raw, (qr_piece){text, true}, match_special, is_plain, tokens,
+              qr_added_split(&tokenizer->added.raw, (qr_piece){text, true}, job.match_special, guard, tokens,
                              (qr_sink){encode_raw, &job}, err);
+    free(job.normal.data);
+    free(job.normal_marks.data);
     qr_matcher_free(&job.matcher);
     qr_normalizer_scratch_free(&job.normalizing);
     qr_pretokenizer_scratch_free(&job.splitting);
@@ -78,34 +143,16 @@ bool qr_encode(const qr_tokenizer *tokenizer, const char *text, size_t size, uns
     static const qr_postprocessor none;
     const qr_postprocessor *around = flags & QR_ADD_SPECIAL ? &tokenizer->postprocessor : &none;
     size_t old_count = tokens->count;
-    bool ok = check_text(text, size, err) &&
-              push_template_ids(around, 0, around->text_position, tokens, err) &&
-              encode_text(tokenizer, (qr_span){text, size}, flags & QR_MATCH_SPECIAL, NULL, tokens, err) &&
-              push_template_ids(around, around->text_position, around->count, tokens, err);
+    bool ok =
+        check_text(text, size, err) && push_template_ids(around, 0, around->text_position, tokens, err) &&
+        encode_text(tokenizer, (qr_span){text, size}, flags & QR_MATCH_SPECIAL, (qr_guard){0}, tokens, err) &&
+        push_template_ids(around, around->text_position, around->count, tokens, err);
     if (!ok) tokens->count = old_count;
     return ok;
 }
 
-/* The marks don't pass through the normalizer, and some tokenizers look for special tokens only after it. */
-static bool check_late_tokens(const qr_added_set *late, qr_span text, const char *is_plain, qf_error *err) {
-    for (const qr_added_token *token = late->tokens; token && token < late->tokens + late->count; token++) {
-        qr_span spelling = token->content;
-        for (const char *at = text.data;
-             token->special &&
-             (at = memmem(at, (size_t)(text.data + text.size - at), spelling.data, spelling.size));
-             at++)
-            if (memchr(is_plain + (at - text.data), true, spelling.size))
-                return qf_fail(
-                    err, "a message spells the special token %.*s, which this tokenizer can't keep as text",
-                    (int)spelling.size, spelling.data);
-    }
-    return true;
-}
-
-bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, const char *is_plain, size_t size,
+bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, size_t size, qr_guard guard,
                      qr_tokens *tokens, qf_error *err) {
-    qr_span all = {text, size};
     return !size || (check_text(text, size, err) &&
-                     check_late_tokens(&tokenizer->added.normalized, all, is_plain, err) &&
-                     encode_text(tokenizer, all, true, is_plain, tokens, err));
+                     encode_text(tokenizer, (qr_span){text, size}, true, guard, tokens, err));
 }

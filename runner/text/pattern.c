@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* A match may backtrack over its text several times, but a runaway expression is stopped. */
-enum { BASE_STEPS = 1 << 20, STEPS_PER_BYTE = 16 };
+enum { BASE_STEPS = 1 << 20, STEPS_PER_BYTE = 16, FIRST_STACK = 1 << 20, STACK_PER_BYTE = 256 };
 
 static void describe(int code, qf_error *err) {
     PCRE2_UCHAR message[128];
@@ -52,22 +52,35 @@ qr_pattern *qr_pattern_read(const json_t *component, qf_error *err) {
 }
 
 bool qr_matcher_init(qr_matcher *matcher, qf_error *err) {
-    matcher->data = pcre2_match_data_create(1, NULL);
-    matcher->context = pcre2_match_context_create(NULL);
+    *matcher = (qr_matcher){pcre2_match_data_create(1, NULL), .context = pcre2_match_context_create(NULL)};
     return (matcher->data && matcher->context) || qf_fail(err, "out of memory");
 }
 
 void qr_matcher_free(qr_matcher *matcher) {
     pcre2_match_data_free(matcher->data);
     pcre2_match_context_free(matcher->context);
+    pcre2_jit_stack_free(matcher->stack);
+}
+
+/* A repeated group takes some stack for each round, so a long word needs a long stack. */
+static bool grow_stack(qr_matcher *matcher, size_t text_bytes) {
+    if (matcher->stack_bytes > text_bytes * STACK_PER_BYTE) return false;
+    pcre2_jit_stack_free(matcher->stack);
+    matcher->stack_bytes = matcher->stack_bytes ? 4 * matcher->stack_bytes : FIRST_STACK;
+    matcher->stack = pcre2_jit_stack_create(FIRST_STACK, matcher->stack_bytes, NULL);
+    pcre2_jit_stack_assign(matcher->context, NULL, matcher->stack);
+    return matcher->stack != NULL;
 }
 
 static bool find_from(qr_search *search, size_t from, qf_error *err) {
     qr_matcher *matcher = search->matcher;
     uint64_t steps = BASE_STEPS + (uint64_t)search->text.size * STEPS_PER_BYTE;
     pcre2_set_match_limit(matcher->context, steps < UINT32_MAX ? (uint32_t)steps : UINT32_MAX);
-    int code = pcre2_match(search->pattern, (PCRE2_SPTR)search->text.data, search->text.size, from,
+    int code;
+    do {
+        code = pcre2_match(search->pattern, (PCRE2_SPTR)search->text.data, search->text.size, from,
                            PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
+    } while (code == PCRE2_ERROR_JIT_STACKLIMIT && grow_stack(matcher, search->text.size));
     if (code == PCRE2_ERROR_NOMATCH) return false;
     if (code < 0) {
         search->failed = true;

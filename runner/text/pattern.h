@@ -24,6 +24,8 @@ qr_pattern *qr_pattern_read(const json_t *component, qf_error *err);
 typedef struct {
     pcre2_match_data *data;
     pcre2_match_context *context;
+    pcre2_jit_stack *stack; /* once the JIT's own has run out */
+    size_t stack_bytes;
 } qr_matcher;
 
 /* Free it even when this fails. */

@@ -8,11 +8,16 @@
 #include "runner/text/decoding.h"
 #include "runner/text/postprocessor.h"
 #include "runner/text/pretokenizer.h"
+#include "runner/text/sentencepiece.h"
 
 struct qr_tokenizer {
     void *tables;        /* the block that model.vocabulary views, if it was built */
     qf_mapping saved;    /* or else the file that holds it */
     json_t *description; /* tokenizer.json without its vocab and merges; the stages borrow its strings */
+    json_t *added_list;  /* its added tokens and those of the settings, which `added` borrows from */
+    json_t *names;       /* such as {"eos_token": "</s>"} */
+    size_t own_size;     /* without the tokens that only the settings give */
+    bool splits_special; /* special tokens are never looked for in text */
     qr_added_tokens added;
     qr_normalizer normalizer;
     qr_pretokenizer pretokenizer;
@@ -20,5 +25,10 @@ struct qr_tokenizer {
     qr_postprocessor postprocessor;
     qr_decoding decoding;
 };
+
+/* Adds the tokens and names of the settings. They also say what goes around a text, unless tokenizer.json
+ * does. */
+bool qr_tokenizer_configure(qr_tokenizer *tokenizer, const qr_settings *settings, bool has_json,
+                            qf_error *err);
 
 #endif

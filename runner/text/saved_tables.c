@@ -12,17 +12,25 @@ enum { TABLES_VERSION = 1 };
 typedef struct {
     uint32_t crc32; /* of all that follows it */
     uint32_t version;
-    uint32_t source_bytes, source_crc32; /* of tokenizer.json */
+    uint32_t source_bytes, source_crc32; /* of the files that they were made from */
 } tables_header;
 
+/* Without tokenizer.json, the description depends on the settings too. */
 static bool describe_source(tables_header *header, const char *directory, qf_error *err) {
-    qf_mapping source;
-    if (!qf_map_in(&source, directory, "tokenizer.json", err)) return false;
-    bool fits = source.size <= QR_MAX_TOKENIZER_BYTES;
-    *header = (tables_header){0, TABLES_VERSION, (uint32_t)source.size,
-                              fits ? qf_crc32(source.data, source.size) : 0};
-    qf_unmap_file(&source);
-    return fits || qf_fail(err, "tokenizer.json is over the limit of %d bytes", QR_MAX_TOKENIZER_BYTES);
+    static const char *const names[] = {"tokenizer.json", "tokenizer.model", "vocab.json",
+                                        "merges.txt",     "config.json",     QR_SETTINGS_NAME};
+    *header = (tables_header){.version = TABLES_VERSION};
+    for (size_t i = 0; i < (qf_has_file(directory, names[0]) ? 1 : QF_COUNT(names)); i++) {
+        qf_mapping source;
+        if (!qf_has_file(directory, names[i])) continue;
+        if (!qf_map_in(&source, directory, names[i], err)) return false;
+        bool fits = source.size <= QR_MAX_TOKENIZER_BYTES;
+        header->source_bytes += (uint32_t)source.size;
+        if (fits) header->source_crc32 = qf_crc32_extend(header->source_crc32, source.data, source.size);
+        qf_unmap_file(&source);
+        if (!fits) return qf_fail(err, "%s is over the limit of %d bytes", names[i], QR_MAX_TOKENIZER_BYTES);
+    }
+    return true;
 }
 
 static uint32_t own_crc32(const uint8_t *file, size_t size) {

@@ -6,7 +6,7 @@
 #include "runner/text/pipeline.h"
 
 /* Sets `saved`, `description` and the model's vocabulary. False, with none set, unless the directory has
- * tables that are sound and were made from its tokenizer.json. */
+ * tables that are sound and were made from its files as they are now. */
 bool qr_load_saved_tables(qr_tokenizer *tokenizer, const char *directory);
 
 #endif

@@ -1,6 +1,7 @@
 /* Opening a tokenizer, and questions about its tokens. */
 #include "runner/text/pipeline.h"
 
+#include "runner/text/description.h"
 #include "runner/text/saved_tables.h"
 
 #include <stdlib.h>
@@ -37,51 +38,61 @@ static bool check_template_ids(const qr_tokenizer *tokenizer, qf_error *err) {
 }
 
 static bool read_description(qr_tokenizer *tokenizer, bool has_tables, qf_error *err) {
-    return read_stages(tokenizer, err) && (has_tables || build_tables(tokenizer, err)) &&
-           qr_added_read(&tokenizer->added, tokenizer->description, &tokenizer->model.vocabulary,
-                         &tokenizer->normalizer, err) &&
-           check_template_ids(tokenizer, err);
+    bool ok = read_stages(tokenizer, err) && (has_tables || build_tables(tokenizer, err)) &&
+              qr_added_read(&tokenizer->added, qf_json_get(tokenizer->description, "added_tokens"),
+                            &tokenizer->model.vocabulary, &tokenizer->normalizer, err);
+    tokenizer->own_size = qr_tokenizer_size(tokenizer);
+    return ok;
 }
 
-static bool load(qr_tokenizer *tokenizer, const char *directory, qf_error *err) {
-    static const char name[] = "tokenizer.json";
-    bool has_tables = qr_load_saved_tables(tokenizer, directory);
-    if (!has_tables)
-        tokenizer->description = qf_json_load(directory, name, QR_MAX_TOKENIZER_BYTES, QF_JSON_FOREIGN, err);
+static bool load(qr_tokenizer *tokenizer, const qf_store *store, const qr_settings *settings, qf_error *err) {
+    const char *name = qr_vocabulary_file(store, settings), *directory = store->directory.text;
+    bool is_own = store->kind != QF_STORE_GGUF && !store->displacement,
+         has_tables = is_own && qr_load_saved_tables(tokenizer, directory);
+    if (!has_tables) tokenizer->description = qr_describe_tokenizer(store, settings, err);
     if (!tokenizer->description) return false;
-    return read_description(tokenizer, has_tables, err) || qf_fail_in(err, "%s/%s", directory, name);
+    if (read_description(tokenizer, has_tables, err))
+        return qr_tokenizer_configure(tokenizer, settings, strcmp(name, "tokenizer.json") == 0, err) &&
+               (check_template_ids(tokenizer, err) || qf_fail_in(err, "%s", name));
+    return qf_fail_in(err, is_own ? "%s/%s%s" : "the tokenizer for %s: %s%s", directory, name,
+                      strcmp(name, "vocab.json") == 0 ? " and merges.txt" : "");
+}
+
+static bool check_present(const qf_store *store, qf_error *err) {
+    if (qf_store_has_tokenizer(store)) return true;
+    if (store->kind == QF_STORE_GGUF)
+        return qf_fail(err, "%s has no tokenizer.json that can be used: %s", store->files[0].name,
+                       store->omission.text);
+    return qf_fail(err,
+                   "there is no tokenizer; name one with --tokenizer: %s has no tokenizer.json, "
+                   "tokenizer.model or vocab.json",
+                   store->directory.text);
+}
+
+qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err) {
+    qr_settings settings = {0};
+    qr_tokenizer *tokenizer = check_present(store, err) ? qf_alloc(1, sizeof *tokenizer, err) : NULL;
+    bool ok = tokenizer && qr_settings_load(&settings, store, err) && load(tokenizer, store, &settings, err);
+    qr_settings_release(&settings);
+    if (ok) return tokenizer;
+    qr_tokenizer_close(tokenizer);
+    return NULL;
 }
 
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err) {
-    qr_tokenizer *tokenizer = qf_alloc(1, sizeof *tokenizer, err);
-    if (tokenizer && load(tokenizer, directory, err)) return tokenizer;
-    qr_tokenizer_close(tokenizer);
-    return NULL;
+    qf_store store;
+    return qf_store_of_files(&store, directory, err) ? qr_tokenizer_of_store(&store, err) : NULL;
 }
 
 qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err) {
     qr_tokenizer *tokenizer = qf_alloc(1, sizeof *tokenizer, err);
     if (!tokenizer) return NULL;
     tokenizer->description = qf_json_parse(bytes, size, QF_JSON_FOREIGN, err);
-    if (tokenizer->description && read_description(tokenizer, false, err)) return tokenizer;
+    if (tokenizer->description && read_description(tokenizer, false, err) &&
+        check_template_ids(tokenizer, err))
+        return tokenizer;
     qr_tokenizer_close(tokenizer);
     return NULL;
-}
-
-qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err) {
-    static const char name[] = "tokenizer.json";
-    if (store->kind != QF_STORE_GGUF && !json_object_get(store->implied_files, name)) {
-        qr_tokenizer *own = qr_tokenizer_open(store->directory.text, err);
-        if (!own && !qf_store_has_companion(store, name))
-            qf_add_context(err, "there is no tokenizer; name one with --tokenizer");
-        return own;
-    }
-    qf_mapping file;
-    if (!qf_store_map_companion(store, name, &file, err)) return NULL;
-    qr_tokenizer *tokenizer = qr_tokenizer_parse(file.data, file.size, err);
-    if (!tokenizer) qf_add_context(err, "the tokenizer for %s", store->directory.text);
-    qf_unmap_file(&file);
-    return tokenizer;
 }
 
 void qr_tokenizer_close(qr_tokenizer *tokenizer) {
@@ -90,13 +101,15 @@ void qr_tokenizer_close(qr_tokenizer *tokenizer) {
     qr_normalizer_free(&tokenizer->normalizer);
     qr_pretokenizer_free(&tokenizer->pretokenizer);
     json_decref(tokenizer->description);
+    json_decref(tokenizer->added_list);
+    json_decref(tokenizer->names);
     free(tokenizer->tables);
     qf_unmap_file(&tokenizer->saved);
     free(tokenizer);
 }
 
 bool qr_tokenizer_fits(const qr_tokenizer *tokenizer, size_t vocab, qf_error *why_not) {
-    size_t ids = qr_tokenizer_size(tokenizer);
+    size_t ids = tokenizer->own_size;
     return ids <= vocab ||
            qf_fail(why_not, "it has %zu ids and the model only %zu, so it may be another model's", ids,
                    vocab);
@@ -114,6 +127,19 @@ int32_t qr_tokenizer_find(const qr_tokenizer *tokenizer, const char *spelling) {
     if (id >= 0) return id;
     const qr_added_token *added = qr_added_by_content(&tokenizer->added, spelling);
     return added ? added->id : -1;
+}
+
+json_t *qr_tokenizer_names(const qr_tokenizer *tokenizer) {
+    return tokenizer->names;
+}
+
+int32_t qr_tokenizer_named(const qr_tokenizer *tokenizer, const char *name) {
+    const char *spelling = json_string_value(json_object_get(tokenizer->names, name));
+    return spelling ? qr_tokenizer_find(tokenizer, spelling) : -1;
+}
+
+const qr_added_tokens *qr_tokenizer_added(const qr_tokenizer *tokenizer) {
+    return &tokenizer->added;
 }
 
 bool qr_tokenizer_has(const qr_tokenizer *tokenizer, int32_t id) {

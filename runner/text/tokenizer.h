@@ -16,14 +16,16 @@ typedef struct {
 } qr_tokens;
 
 bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err);
+bool qr_tokens_have(const qr_tokens *tokens, int32_t id);
 
-/* Reads tokenizer.json in a directory. A component that we don't implement is refused by name. */
+/* Reads a directory's tokenizer.json, or else its tokenizer.model or its vocab.json and merges.txt, and the
+ * settings beside it. A component that we don't implement is refused by name. */
 qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err);
 
-/* The same for a model, wherever its tokenizer.json comes from. */
+/* The same for a model, wherever its files come from. */
 qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err);
 
-/* The same from the bytes of such a file. */
+/* From the bytes of a tokenizer.json alone. */
 qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err);
 
 void qr_tokenizer_close(qr_tokenizer *tokenizer);
@@ -35,11 +37,16 @@ void *qr_tokenizer_save_tables(const qr_tokenizer *tokenizer, const char *direct
 /* One more than the largest id. */
 size_t qr_tokenizer_size(const qr_tokenizer *tokenizer);
 
-/* Whether a model of `vocab` tokens has a row for each id. */
+/* Whether a model of `vocab` tokens has a row for each id. Those that only the settings add, such as a
+ * padding token, need none. */
 bool qr_tokenizer_fits(const qr_tokenizer *tokenizer, size_t vocab, qf_error *why_not);
 
 /* The id of the token, added or ordinary, that is spelled exactly so in tokenizer.json, or -1. */
 int32_t qr_tokenizer_find(const qr_tokenizer *tokenizer, const char *spelling);
+
+/* The spellings of the tokens that have a name, such as "eos_token", and the id of one, or -1. */
+json_t *qr_tokenizer_names(const qr_tokenizer *tokenizer);
+int32_t qr_tokenizer_named(const qr_tokenizer *tokenizer, const char *name);
 
 /* Whether the id has a token, and whether that is marked special. */
 bool qr_tokenizer_has(const qr_tokenizer *tokenizer, int32_t id);
@@ -54,8 +61,14 @@ enum {
 bool qr_encode(const qr_tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
                qr_tokens *tokens, qf_error *err);
 
-/* As with QR_MATCH_SPECIAL, but a spelling stays text if any of its bytes is marked in is_plain[size]. */
-bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, const char *is_plain, size_t size,
+/* What keeps a message from spelling the tokens that frame it. */
+typedef struct {
+    const char *is_typed;     /* for each byte of the text */
+    const qr_tokens *markers; /* added tokens that are guarded as special ones are */
+} qr_guard;
+
+/* As with QR_MATCH_SPECIAL, but the spelling of a guarded token stays text if any of its bytes was typed. */
+bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, size_t size, qr_guard guard,
                      qr_tokens *tokens, qf_error *err);
 
 /* Turns a stream of ids into text, holding back the bytes of a character until it is whole. */

@@ -18,6 +18,7 @@ case $target in
 *manifest) seed testdata/frozen/v1-calibrated/model/manifest.json ;;
 *config) seed testdata/models/*/config*.json testdata/ternary/*/config.json ;;
 *tokenizer) seed testdata/tokenizers/*/tokenizer.json ;;
+*sentencepiece) seed testdata/auto-tokenizers/*.model ;;
 *template) sed -n 's/^\["\(.*\)", \(null\|".*"\)\].*/\1/p' testdata/templates.json | sed 's/\\"/"/g' | split -l 1 -a 3 - "$corpus/seed-" ;;
 esac
 

@@ -22,7 +22,24 @@ TURNS = [
     ("assistant", ANSWER),
     ("user", 'And "größer", 春 {{ x }}? /no_think'),
 ]
-CONVERSATIONS = [TURNS[:1], TURNS, [("system", "Be brief. /think\n"), *TURNS], [("user", "")], TURNS[:1] * 2]
+PLAIN = [TURNS[:1], TURNS, [("system", "Be brief. /think\n"), *TURNS], [("user", "")], TURNS[:1] * 2]
+CALL = {"name": "heat", "arguments": {"to": 36.6, "rooms": ["a", 2], "how": {"fast": True, "by": None}}}
+CONVERSATIONS: list[list[dict[str, Any]]] = [
+    *([{"role": role, "content": content} for role, content in turns] for turns in PLAIN),
+    [{"role": role, "content": [{"type": "text", "text": content}] * 2} for role, content in TURNS],
+    *(
+        [
+            {"role": "user", "content": "Warm it."},
+            {
+                "role": "assistant",
+                "content": content,
+                "tool_calls": [{"id": "abcdefghi", "type": "function", "function": CALL}],
+            },
+            {"role": "tool", "name": "heat", "tool_call_id": "abcdefghi", "content": "Done."},
+        ]
+        for content in (None, "")
+    ),
+]
 SPECIAL = re.compile(r"<\|[\w:/]+\|>|<｜[^｜]+｜>|\[/?[A-Z_]{4,}\]")  # noqa: RUF001
 
 
@@ -38,8 +55,7 @@ def lend_tokenizer(model: Path, template: str, directory: Path) -> Any:
 
 def compare(qrun: Path, directory: Path, tokenizer: Any) -> tuple[str, str]:
     compared = 0
-    for index, conversation in enumerate(CONVERSATIONS * 2):
-        messages = [{"role": role, "content": content} for role, content in conversation]
+    for index, messages in enumerate(CONVERSATIONS * 2):
         switch = {"enable_thinking": False} if index >= len(CONVERSATIONS) else {}
         command = [str(qrun), "tokenize", str(directory), "--messages=-", *["--no-think"] * len(switch)]
         ours = subprocess.run(command, input=json.dumps(messages), capture_output=True, text=True)

@@ -30,6 +30,12 @@ FILTERS: list[Settings] = [
     {"min_p": 0.05},
     {"min_p": 1.0},
     {"min_p": 0.2, "top_p": 0.6, "temperature": 1.5},
+    {"typical_p": 0.2},
+    {"typical_p": 0.7, "top_k": 30, "temperature": 0.7},
+    {"epsilon_cutoff": 0.01},
+    {"epsilon_cutoff": 0.9},
+    {"eta_cutoff": 0.3},
+    {"typical_p": 0.5, "epsilon_cutoff": 0.005, "eta_cutoff": 0.02},
     {"repetition_penalty": 1.3},
     {"repetition_penalty": 0.7, "top_k": 20},
     {"no_repeat_ngram_size": 1, "top_k": 10},
@@ -87,11 +93,17 @@ def record_generation(model: Any) -> Settings:
         {"eos_token_id": stops},
         {"eos_token_id": stops, "min_new_tokens": 6},
         {"eos_token_id": stops, "min_new_tokens": 7},
+        {"eos_token_id": stops, "min_length": len(PROMPT) + 7},
+        {"bad_words_ids": [plain[3:5], [plain[1] + 1, plain[2]]]},
+        {"bad_words_ids": [[plain[1]]], "eos_token_id": plain[1]},
+        {"suppress_tokens": [plain[9], plain[2]]},
+        {"begin_suppress_tokens": [plain[0], plain[2]]},
+        {"sequence_bias": [[[9, 21, 7], 50.0], [[9], 2.5]], "repetition_penalty": 1.2},
+        {"forced_eos_token_id": 3},
     ]
     cases = [{"settings": s, "token_ids": continuation(model, s)} for s in variants]
-    if (
-        len({str(case["token_ids"]) for case in cases}) != len(cases) - 1
-    ):  # min_new_tokens = 6 changes nothing
+    # min_new_tokens = 6 changes nothing, and min_length does what min_new_tokens = 7 does.
+    if len({str(case["token_ids"]) for case in cases}) != len(cases) - 2:
         raise SystemExit("some setting has no effect on this prompt")
     return {"prompt": PROMPT, "max_new_tokens": NEW_TOKENS, "cases": cases}
 

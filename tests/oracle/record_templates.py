@@ -11,7 +11,11 @@ VARIABLES = {
     "messages": [
         {"role": "system", "content": " Be\tbrief.\u00a0\n"},
         {"role": "user", "content": 'größe <|x|> "春"\x01\\'},
-        {"role": "assistant", "content": "<think>a</think>\n\nb</think>c", "calls": [{"n": 1}, {}, None, []]},
+        {
+            "role": "assistant",
+            "content": "<think>a</think>\n\nb</think>c",
+            "calls": [{"n": 1, "x": 0.7}, {}, None, []],
+        },
     ],
     "bos_token": "<s>",
     "tools": None,
@@ -42,6 +46,13 @@ tools is defined ;; tools is not none ;; nothing is undefined ;; nothing is none
 'a' is string ;; 'a' is iterable ;; m is mapping ;; m[0] is sequence ;; false is boolean ;; 2 is even ;; 2 is eq 2 ;; 0 is sameas false
 not tools is defined or 1 is ne(1) ;; strftime_now is defined ;; strftime_now('%%') ;; raise_exception('no') ;; no_such(1)
 range(3) | join ;; range(5, 0, -2) | join ;; range(2, 2) | length ;; range(200000) | length ;; 1 + ;; 'open ;; (1 ;; 1 2
+m[2].calls ;; m ;; ["it's", 'a"b\'', '\u200b\U000e0001\x7f'] ;; (1,) ;; (1, (), [2]) ;; m[0] | items | first ;; {1: none} | string
+[0.1, 1.0, 1e16, 1e15, 1.5e-5, 0.0001, 123.456, 1e100, -2.5, 1700000000.1234567] | tojson ;; 1 / 2 ;; 1 / 0 ;; 0.1 + 0.2 ;; 2 * 1.5 - 1
+1.0 == 1 ;; 0.5 < 1 ;; 'a' < 'B' ;; 'a' < 1 ;; 1.5 is float ;; 1.5 is number ;; 1.0 is integer ;; 0.0 or 'z' ;; m[2].calls[0].x
+'12' | int ;; ' -1.9 ' | int ;; 'x' | int ;; 'x' | int(7) ;; none | int ;; 2.7 | int ;; true | int ;; nothing | int ;; '1e3' | float ;; 2 | float
+{'b': 1, 'A': 3, 'C': 2} | dictsort ;; {'b': 1, 'C': 2} | dictsort(true) ;; {'b': 1, 'a': 3, 'c': 1} | dictsort(by='value', reverse=true)
+['b', 'A', 'a'] | sort ;; m | sort(attribute='role') | map(attribute='role') | list ;; [2, 3.5, 1] | max ;; [2, 1] | min ;; [1, 'a'] | sort
+m[2] | tojson(sort_keys=true, separators=(',', ':')) ;; 'ö\U0001F642\x7f' | tojson(ensure_ascii=true) ;; '<{}|{}>'.format('a', 1) ;; '{}'.format()
 """
 
 STATEMENTS = [

@@ -171,7 +171,7 @@ static const struct {
     {"qwen2", "{'qwen2.expert_count': 8}", "expert_count"},
     {"qwen2", "{'qwen2.rope.dimension_count': 8}", "rope.dimension_count is 8"},
     {"qwen2", "{'qwen2.rope.scaling.type': 'longrope'}", "longrope"},
-    {"gpt2-style", "{'tokenizer.ggml.eos_token_id': 450}", "eos_token_id must be the id"},
+    {"gpt2-style", "{'tokenizer.ggml.eos_token_id': 'x'}", "eos_token_id must be the id"},
     {"gpt2-style", "{'tokenizer.ggml.token_type': [1]}", "token_type must have 450"},
     {"gpt2-style", "{'tokenizer.ggml.merges': [1]}", "merges[0]"},
     {"sentencepiece", "{'tokenizer.ggml.scores': null}", "scores is missing"},

@@ -67,6 +67,11 @@ START_TEST(a_token_that_is_found_after_normalizing_is_not_let_in) {
     json_dumpb(added, memset(tokenizer, 0, strlen(tokenizer)), 4096, 0);
     update_json_file(scratch_path("source/tokenizer.json"), format_text("{\"added_tokens\": %s}", tokenizer));
     ck_assert_str_eq(TOKENIZE("--chat", "-p", "Hi"), TOKENIZE("-p", "user: Hi" CHAT_END "assistant:"));
+    const char *end = strrchr(TOKENIZE("-p", CHAT_END), ' ');
+    ck_assert_uint_eq(
+        count_of(TOKENIZE("--chat", "-p", CHAT_END), format_text("%.*s,", (int)strlen(end) - 2, end)), 1);
+    update_json_file(scratch_path("source/tokenizer.json"),
+                     requote("{'normalizer': {'type': 'Prepend', 'prepend': '_'}}"));
     assert_failed(RUN("qrun", "tokenize", SOURCE, "--chat", "-p", CHAT_END), 1, "can't keep as text");
 }
 END_TEST
@@ -144,7 +149,7 @@ END_TEST
 
 START_TEST(each_line_is_answered_as_it_would_be_alone) {
     chat_model();
-    write_text(TEXT, requote("'One'\n\n{'id': [7], 'prompt': 'One more', 'seed': 1}\n{'prompt': 1}\nnot "
+    write_text(TEXT, requote("'One'\n\n{'id': [7], 'prompt': 'One more'}\n{'prompt': 1}\nnot "
                              "JSON\n{'messages': [{'role': 'user', 'content': 'Hi'}]}\n{'messages': [{}]}"));
     save_as_on_windows(TEXT);
     run_result result = RUN("qrun", "generate", SOURCE, "--jsonl", TEXT, "-n9", "--top-k=5", "--seed=4");
@@ -160,7 +165,6 @@ START_TEST(each_line_is_answered_as_it_would_be_alone) {
                          output_of(RUN("qrun", "generate", SOURCE, "-p", good[i].prompt, "-n9", "--top-k=5",
                                        "--seed=4", good[i].option)));
     }
-    assert_contains(result.err, "line 3: \"seed\" has no effect");
     assert_contains(result.out, "\"id\": [7]");
     assert_contains(text_at(nth_record(result.out, 2), "error"), "prompt");
     assert_contains(text_at(nth_record(result.out, 5), "error"), "role");

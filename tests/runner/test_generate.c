@@ -87,7 +87,8 @@ START_TEST(tokens_match_transformers) {
         restart();
         qr_outcome outcome = generate();
         ck_assert_uint_eq(outcome.new_tokens, json_array_size(expected));
-        ck_assert_int_eq(outcome.reason, config.stop_token_count ? QR_STOP_TOKEN : QR_STOP_MAX_NEW_TOKENS);
+        ck_assert_int_eq(outcome.reason,
+                         outcome.new_tokens < config.max_new_tokens ? QR_STOP_TOKEN : QR_STOP_MAX_NEW_TOKENS);
         json_t *all = json_copy(prompt);
         json_array_extend(all, expected);
         for (size_t i = 0; i < sequence.count; i++)
@@ -200,7 +201,10 @@ START_TEST(stop_tokens_come_from_all_three_files) {
         ck_assert_int_eq(qr_is_stop_token(&config, id), id == 2 || (id >= 10 && id <= 12));
     ck_assert_int_eq(config.bos, 1);
     ck_assert_uint_eq(config.sampling.top_k, 0);
-    ck_assert_str_eq(config.ignored, "num_beams, suppress_tokens");
+    ck_assert(!qr_check_implemented(&config, &err));
+    assert_contains(err.text, "num_beams");
+    assert_ok(qr_generation_config_set(&config, "num_beams", 0, &err) && qr_check_implemented(&config, &err),
+              err);
 }
 END_TEST
 
@@ -208,6 +212,8 @@ static const char *const bad_settings[][2] = {
     {"temperature", "-1"},
     {"top_p", "1.5"},
     {"top_k", "2.5"},
+    {"bad_words_ids", "[1]"},
+    {"stop_strings", "[1]"},
     {"do_sample", "\"yes\""},
     {"repetition_penalty", "0"},
     {"eos_token_id", "[1, \"2\"]"},

@@ -40,11 +40,13 @@ static inputs recorded_inputs(void) {
 static qr_sampling settings_of(const json_t *recorded) {
     qr_sampling settings = plain;
     int top_k = 0, ngram = 0;
-    ck_assert_int_eq(json_unpack(json_object_get(recorded, "settings"), "{s?F s?F s?F s?F s?i s?i !}",
-                                 "temperature", &settings.temperature, "top_p", &settings.top_p, "min_p",
-                                 &settings.min_p, "repetition_penalty", &settings.repetition_penalty, "top_k",
-                                 &top_k, "no_repeat_ngram_size", &ngram),
-                     0);
+    ck_assert_int_eq(
+        json_unpack(json_object_get(recorded, "settings"), "{s?F s?F s?F s?F s?i s?i s?F s?F s?F !}",
+                    "temperature", &settings.temperature, "top_p", &settings.top_p, "min_p", &settings.min_p,
+                    "repetition_penalty", &settings.repetition_penalty, "top_k", &top_k,
+                    "no_repeat_ngram_size", &ngram, "typical_p", &settings.typical_p, "epsilon_cutoff",
+                    &settings.epsilon_cutoff, "eta_cutoff", &settings.eta_cutoff),
+        0);
     settings.top_k = (size_t)top_k;
     settings.no_repeat_ngram = (size_t)ngram;
     return settings;

@@ -45,9 +45,14 @@ END_TEST
 static const struct {
     const char *expression, *marked;
 } marks[] = {
-    {"m.role + ':' + m.content", "user:^^^^^^"},    {"('<' ~ m.content ~ '>')[:3] | upper", "<^^"},
-    {"m.content.replace(',', '|') | trim", "^|^^"}, {"m.content.split(',') | reverse | join('-')", "^^^-^^"},
-    {"[m.content] | tojson", "[\"^^^^^^^\"]"},      {"messages[1].role", "^^^"},
+    {"m.role + ':' + m.content", "user:^^^^^^"},
+    {"('<' ~ m.content ~ '>')[:3] | upper", "<^^"},
+    {"m.content.replace(',', '|') | trim", "^|^^"},
+    {"m.content.split(',') | reverse | join('-')", "^^^-^^"},
+    {"[m.content] | tojson", "[\"^^^^^^^\"]"},
+    {"messages[1].role", "^^^"},
+    {"[m.content]", "['^^^^^^^']"},
+    {"'<{}>'.format(m.content)", "<^^^^^^>"},
 };
 
 START_TEST(what_was_typed_stays_marked) {
@@ -71,15 +76,15 @@ static const struct {
     {"{{ 'a'.zfill(2) }}", "the method 'zfill' is not supported"},
     {"{{ lipsum() }}", "the function 'lipsum' is not supported"},
     {"{{ 1 is callable }}", "the test 'callable' is not supported"},
-    {"{{ [] | tojson(sort_keys=true) }}", "'tojson' is not supported with these arguments"},
+    {"{{ [] | tojson(skipkeys=true) }}", "'tojson' is not supported with these arguments"},
     {"{{ [{}] | map(attribute='a.b') | join }}", "the path 'a.b' is not supported"},
     {"{{ 'a'.strip is defined }}", "the method 'strip' is not supported as a value"},
     {"{{ [] | tojson(indent=' ') }}", "an indent other than a number"},
     {"{% macro f() %}{% macro g() %}{% endmacro %}{% endmacro %}{{ f() }}", "a macro inside a macro"},
-    {"{{ 1 / 2 }}", "'/' is not supported"},
-    {"{{ 1.5 }}", "fractions are not supported"},
+    {"{{ 2 ** 2 }}", "'**' is not supported"},
+    {"{{ '{0}'.format(1) }}", "'format' is not supported"},
     {"{{ 1 < 2 < 3 }}", "chained comparisons"},
-    {"{{ [1] }}", "printing a list"},
+    {"{{ [1] | select }}", "printing a generator"},
     {"{{ 9223372036854775807 + 1 }}", "too large"},
     {"{{ raise_exception('Roles must alternate') }}", "refuses this conversation: Roles must alternate"},
     {"{% macro f() %}{{ f() }}{% endmacro %}{{ f() }}", "deeper than the limit"},

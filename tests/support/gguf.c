@@ -53,8 +53,12 @@ static void write_gguf(const char *path, const gguf_file *file) {
 }
 
 char *change_gguf(const char *path, const char *changes) {
+    return change_gguf_keys(path, parse_json(requote(changes)));
+}
+
+char *change_gguf_keys(const char *path, json_t *members) {
     gguf_file file = read_gguf(path);
-    json_t *members = parse_json(requote(changes)), *value;
+    json_t *value;
     const char *key;
     json_object_del(file.metadata, "general.alignment");
     json_object_foreach (members, key, value) {

@@ -24,6 +24,7 @@ gguf_file read_gguf(const char *path);
 /* Writes scratch_path("changed.gguf"), and returns that. `changes` is JSON with ' for ", and a null in it
  * removes a key. */
 char *change_gguf(const char *path, const char *changes);
+char *change_gguf_keys(const char *path, json_t *members);
 
 /* Fails unless a directory's tokenizer gives the ids of a recording's texts. */
 void assert_recorded_ids(const char *directory, const char *recording);
