@@ -20,7 +20,9 @@ static json_t *name_reference(const qq_reference *reference) {
     if (manifest) return json_sprintf("%s (converted)", source_name(manifest));
     qf_error nameless;
     qq_source *source = qq_source_open(reference->evaluation->reference, NULL, &nameless);
-    json_t *name = json_string(source ? source->name : "model");
+    const char *folder = basename(directory_of(reference->model));
+    if (!*folder || !qf_check_utf8(folder, strlen(folder), &nameless)) folder = "model";
+    json_t *name = json_string(source ? source->name : folder);
     qq_source_close(source);
     return name;
 }

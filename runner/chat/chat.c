@@ -1,16 +1,19 @@
 #include "runner/chat/chat.h"
 
 #include "runner/chat/source.h"
+#include "runner/text/stages.h"
 
 #include <stdlib.h>
 
 static bool parse(qr_chat *chat, const qf_store *store, qf_error *err) {
     json_t *text;
     if (!qr_find_chat_template(store, &text, err)) return false;
-    if (!text)
+    if (!json_string_length(text)) {
+        json_decref(text);
         return qf_fail(
             err, "%s has no chat template, so it is probably a base model; `qrun generate` continues a text",
             store->displacement == QF_DISPLACES_TOKENIZER ? "--tokenizer" : store->directory.text);
+    }
     chat->template = qr_template_parse((qr_span){json_string_value(text), json_string_length(text)}, err);
     json_decref(text);
     return chat->template || qf_fail_in(err, "%s: %s", store->directory.text, qr_chat_template_file(store));
@@ -44,9 +47,25 @@ bool qr_add_message(json_t *messages, const char *role, qr_span content, qf_erro
     return json_array_append_new(messages, message) == 0 || qf_fail(err, "out of memory");
 }
 
+/* transformers drops a message's null values, which few templates expect. */
+static json_t *without_nulls(json_t *messages) {
+    json_t *copies = json_array(), *message, *value;
+    const char *key;
+    size_t i;
+    json_array_foreach (messages, i, message) {
+        json_t *copy = json_object();
+        int failed = 0;
+        json_object_foreach (message, key, value)
+            failed |= !json_is_null(value) && json_object_set(copy, key, value);
+        if (failed) json_decref(copy);
+        copies = qr_append(copies, failed ? NULL : copy);
+    }
+    return copies;
+}
+
 bool qr_chat_encode(const qr_chat *chat, const qr_tokenizer *tokenizer, json_t *messages, qr_tokens *tokens,
                     qf_error *err) {
-    json_t *variables = json_pack("{sO}", "messages", messages);
+    json_t *variables = json_pack("{so}", "messages", without_nulls(messages));
     qr_rendered rendered = {0};
     bool ok =
         (json_object_update_missing(variables, chat->variables) == 0 || qf_fail(err, "out of memory")) &&

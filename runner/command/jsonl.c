@@ -165,9 +165,8 @@ int answer_lines(writer *w, const char *path) {
     size_t number = 1;
     for (size_t at = 0, size; at < file.size && fflush(stdout) == 0 && !ferror(stdout);
          at += size + 1, number++) {
-        size = strcspn(file.data + at, "\n");
-        if (strspn(file.data + at, " \t\r") < size &&
-            !answer_line(w, (qr_span){file.data + at, size}, number))
+        size = strcspn(file.data + at, "\r\n");
+        if (strspn(file.data + at, " \t") < size && !answer_line(w, (qr_span){file.data + at, size}, number))
             status = CLI_FAILED;
     }
     free(file.data);

@@ -156,6 +156,8 @@ json_t *prompt_parse_json(qr_span text, qf_error *err) {
                        : json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &problem);
     if (text.size > MAX_PROMPT_BYTES)
         qf_set_error(err, "it is over the limit of %d bytes", MAX_PROMPT_BYTES);
+    else if (!json && problem.line > 1)
+        qf_set_error(err, "it is not JSON: line %d: %s", problem.line, problem.text);
     else if (!json)
         qf_set_error(err, "it is not JSON: %s", problem.text);
     return json;

@@ -29,7 +29,7 @@ static json_t *describe_sentencepiece(const qf_store *store, const qr_settings *
 static json_t *read_merges(const qf_store *store, qf_error *err) {
     qf_text text;
     if (!qf_store_read_companion(store, "merges.txt", QR_MAX_TOKENIZER_BYTES, &text, err)) return NULL;
-    json_t *merges = json_array();
+    json_t *merges = text.size ? json_array() : NULL;
     char *rest;
     for (char *line = strtok_r(text.data, "\r\n", &rest); line && json_array_size(merges) <= QR_MAX_MERGES;
          line = strtok_r(NULL, "\r\n", &rest)) {
@@ -38,7 +38,7 @@ static json_t *read_merges(const qf_store *store, qf_error *err) {
         if (size) merges = qr_append(merges, json_stringn_nocheck(line, size));
     }
     free(text.data);
-    if (!merges) qf_set_error(err, "out of memory");
+    if (!merges) qf_set_error(err, "%s", text.size ? "out of memory" : "merges.txt is empty");
     return merges;
 }
 

@@ -32,11 +32,16 @@ static const qr_tokenizer_class classes[] = {
      END_OF_TEXT,
      END_OF_TEXT,
      END_OF_TEXT,
-     true,
      {QR_QWEN2_PATTERN, .composes = true},
+     true,
      true},
-    {"Qwen3_5Tokenizer", NULL, END_OF_TEXT, END_OF_TEXT, END_OF_TEXT, true,
-     .rule = {QR_QWEN35_PATTERN, .composes = true}},
+    {"Qwen3_5Tokenizer",
+     NULL,
+     END_OF_TEXT,
+     END_OF_TEXT,
+     END_OF_TEXT,
+     {QR_QWEN35_PATTERN, .composes = true},
+     .is_byte_level = true},
 };
 
 static const struct {

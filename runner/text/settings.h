@@ -13,8 +13,8 @@
 typedef struct {
     const char *name;
     const char *bos, *eos, *unknown, *padding;
+    qr_word_rule rule; /* if it is byte-level */
     bool is_byte_level;
-    qr_word_rule rule;   /* if so */
     bool resets_special; /* its special tokens lose their other flags */
 } qr_tokenizer_class;
 

@@ -24,21 +24,14 @@ TURNS = [
 ]
 PLAIN = [TURNS[:1], TURNS, [("system", "Be brief. /think\n"), *TURNS], [("user", "")], TURNS[:1] * 2]
 CALL = {"name": "heat", "arguments": {"to": 36.6, "rooms": ["a", 2], "how": {"fast": True, "by": None}}}
+CALLS = [{"id": "abcdefghi", "type": "function", "function": CALL}]
+RESULT = {"role": "tool", "name": "heat", "tool_call_id": "abcdefghi", "content": "Done."}
+ORDER = {"role": "user", "content": "Warm it."}
 CONVERSATIONS: list[list[dict[str, Any]]] = [
     *([{"role": role, "content": content} for role, content in turns] for turns in PLAIN),
     [{"role": role, "content": [{"type": "text", "text": content}] * 2} for role, content in TURNS],
-    *(
-        [
-            {"role": "user", "content": "Warm it."},
-            {
-                "role": "assistant",
-                "content": content,
-                "tool_calls": [{"id": "abcdefghi", "type": "function", "function": CALL}],
-            },
-            {"role": "tool", "name": "heat", "tool_call_id": "abcdefghi", "content": "Done."},
-        ]
-        for content in (None, "")
-    ),
+    [ORDER, {"role": "assistant", "content": None, "tool_calls": CALLS}, RESULT],
+    [ORDER, {"role": "assistant", "content": "", "tool_calls": CALLS}, RESULT],
 ]
 SPECIAL = re.compile(r"<\|[\w:/]+\|>|<｜[^｜]+｜>|\[/?[A-Z_]{4,}\]")  # noqa: RUF001
 

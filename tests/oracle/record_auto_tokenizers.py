@@ -1,7 +1,7 @@
-"""Records testdata/auto-tokenizers/: what AutoTokenizer makes of the files beside a vocabulary, and of older forms.
+"""Records testdata/auto-tokenizers/: what AutoTokenizer makes of a tokenizer's other files and older forms.
 
-A case is a directory of some of the vocabularies there and in testdata/tokenizers, and of JSON files that it spells
-out. tests/runner/test_tokenizer_files.c builds the same directories.
+A case is a directory of some vocabularies, from there or from testdata/tokenizers, and of JSON files that it
+spells out. tests/runner/test_tokenizer_files.c builds the same directories.
 """
 
 import io

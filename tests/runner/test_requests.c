@@ -75,7 +75,7 @@ END_TEST
 START_TEST(content_may_be_null_or_parts) {
     chat_model();
     write_source("chat_template.jinja",
-                 "{% for m in messages %}{% for part in m.content or [] %}{{ part.text }}{% endfor %}{{ "
+                 "{% for m in messages %}{% for part in m.content %}{{ part.text }}{% endfor %}{{ "
                  "m.tool_calls | tojson if m.tool_calls }}{% endfor %}");
     write_text(TEXT, requote("[{'role': 'user', 'content': [{'type': 'text', 'text': 'Hi'}]}, {'role': "
                              "'assistant', 'content': null, 'tool_calls': [0.1]}]"));
@@ -106,7 +106,7 @@ END_TEST
 START_TEST(a_line_with_other_keys_fails) {
     chat_model();
     write_text(TEXT,
-               requote("{'id': 4, 'prompt': 'a', 'seed': 1, 'stop': 'b'}\n{'prompt': 'a', 'top_k': 1}\n'a'"));
+               requote("{'id': 4, 'prompt': 'a', 'seed': 1, 'stop': 'b'}\n{'prompt': 'a', 'top_k': 1}\r'a'"));
     run_result result = GENERATE("--jsonl", TEXT, "-n1");
     assert_failed(result, 1, "line 1: a line can't have \"seed\", \"stop\"");
     assert_contains(result.out, requote("{'line': 1, 'id': 4, 'error'"));

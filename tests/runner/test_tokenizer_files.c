@@ -143,6 +143,11 @@ START_TEST(a_given_tokenizer_displaces_the_models) {
     ck_assert_str_eq(TOKENIZE(SOURCE, "--tokenizer", other, "--chat", "-pHi"), expected);
     output_of(RUN("qquant", "convert", SOURCE, "--tokenizer", other, "-o", OUT));
     ck_assert_str_eq(TOKENIZE(OUT, "--chat", "-pHi"), expected);
+    write_text(scratch_path("other/chat_template.jinja"), "");
+    assert_failed(RUN("qrun", "tokenize", SOURCE, "--tokenizer", other, "--chat", "-pHi"), 1,
+                  "no chat template");
+    write_text(scratch_path("other/merges.txt"), "");
+    assert_failed(RUN("qrun", "tokenize", other, "-pHi"), 1, "merges.txt is empty");
 }
 END_TEST
 
