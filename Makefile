@@ -142,7 +142,7 @@ uninstall:
 dist:
 	@mkdir -p $(BUILD)
 	tar -czf $(TARBALL) --sort=name --owner=0 --group=0 --exclude=__pycache__ --transform='s|^|qquant-$(VERSION)/|' \
-	    Makefile README.md docs formats pack quantize runner testdata tests .ci .clang-* .gitignore .mypy.ini .ruff.toml
+	    Makefile README.md CHANGELOG.md docs formats pack quantize runner testdata tests .ci .clang-* .gitignore .mypy.ini .ruff.toml
 
 check-install: dist
 	@tests/check_install.sh $(TARBALL)

@@ -14,7 +14,8 @@ enum { MAX_PATTERNS = 2048, MAX_PATTERN_BYTES = 400 };
 
 /* Notes, training's settings, and choices of modules that the tensors show. */
 static const char harmless[] =
-    "_* task_type auto_mapping *_version base_model_* revision inference_mode runtime_config unsloth* "
+    "_* comment* remark* note notes task_type auto_mapping *_version base_model_* revision inference_mode "
+    "runtime_config unsloth* "
     "*dropout* "
     "target_modules exclude_modules layers_to_transform layers_pattern *modules_to_tie bias lora_bias "
     "fan_in_fan_out megatron_core qalora_group_size eva_config lorap_* loraplus_* lora_dtype merge_weights "

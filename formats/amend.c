@@ -76,13 +76,13 @@ static bool amend_model(qf_store *store, const qf_amendments *amendments, qf_err
  */
 static const char *tokenizer_of_adapter(const qf_store *store) {
     const char *directory = store->adapter ? store->adapter->directory.text : NULL;
-    return directory && (qf_has_file(directory, "tokenizer.json") ||
-                         qf_has_file(directory, "tokenizer.model") || qf_has_file(directory, "vocab.json"))
-               ? directory
-               : NULL;
+    return directory && qf_has_tokenizer(directory) ? directory : NULL;
 }
 
 bool qf_store_amend(qf_store *store, const qf_amendments *amendments, qf_error *err) {
+    if (amendments->adapter && amendments->no_adapter)
+        return qf_fail(err, "give --adapter or --no-adapter, not both");
+    store->is_never_run = amendments->is_never_run;
     store->is_adapter_settled = amendments->adapter || amendments->no_adapter;
     if ((amendments->adapter || amendments->ignored_count) && !amend_model(store, amendments, err))
         return false;

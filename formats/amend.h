@@ -11,6 +11,7 @@ typedef struct {
     const char *tokenizer; /* as qf_store_adopt_tokenizer takes it */
     const char *adapter;   /* a directory, or a name in the local Hugging Face cache */
     bool no_adapter;       /* pass over one that lies beside the weights */
+    bool is_never_run;     /* so its config may have any keys */
     const char *ignored_keys[QF_MAX_IGNORED_KEYS];
     size_t ignored_count;
 } qf_amendments;

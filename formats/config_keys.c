@@ -37,7 +37,7 @@ static const char harmless[] =
     "pipeline_parallel* neuron "
     /* Notes by trainers and publishers. */
     "unsloth* axolotl* llamafactory* trl_* swift_* mergekit* is_llama_config is_bitnet_config name *_name "
-    "*name_or_path base_model version revision author license description comment* note notes tags "
+    "*name_or_path base_model version revision author license description comment* remark* note notes tags "
     "created_* qquant_* "
     /* What the tensors' names and shapes show, so that a mismatch is refused there. */
     "bias use_bias attention_bias attention_out_bias qkv_bias mlp_bias lm_head_bias add_bias_linear "

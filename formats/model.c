@@ -214,7 +214,7 @@ static bool check_not_quantized(const qf_store *store, const json_t *config, qf_
 
 /* A conversion that lists the keys it ignored was checked for all others, and no others may appear in it. */
 static bool is_read_strictly(const qf_store *store) {
-    if (store->kind != QF_STORE_CONVERTED) return store->kind == QF_STORE_SAFETENSORS;
+    if (store->kind != QF_STORE_CONVERTED) return store->kind == QF_STORE_SAFETENSORS && !store->is_never_run;
     return qf_json_get(qf_json_get(store->manifest, "source"), "ignored_keys");
 }
 

@@ -95,7 +95,7 @@ void qf_plain_find_misfits(qf_plain_misfits *misfits, const qf_config *config) {
 
 /* Reading */
 
-json_t *qf_plain_load_manifest(const char *directory, qf_error *err) {
+static json_t *load_manifest(const char *directory, qf_error *err) {
     json_t *manifest = qf_json_load(directory, QF_MANIFEST_NAME, MAX_MANIFEST_BYTES, QF_JSON_FOREIGN, err);
     if (!manifest || json_object_get(manifest, "ternary") || json_object_get(manifest, "fp16"))
         return manifest;
@@ -106,7 +106,7 @@ json_t *qf_plain_load_manifest(const char *directory, qf_error *err) {
 
 bool qf_is_plain_planes(const char *directory) {
     qf_error reason;
-    json_t *manifest = qf_plain_load_manifest(directory, &reason);
+    json_t *manifest = load_manifest(directory, &reason);
     bool found = manifest != NULL;
     json_decref(manifest);
     return found;
@@ -237,7 +237,7 @@ static bool read_directory(reader *r, qf_error *err) {
 }
 
 bool qf_plain_read(qf_store *store, qf_error *err) {
-    reader r = {.store = store, .manifest = qf_plain_load_manifest(store->directory.text, err)};
+    reader r = {.store = store, .manifest = load_manifest(store->directory.text, err)};
     store->kind = QF_STORE_PLAIN_PLANES;
     bool ok = r.manifest && read_directory(&r, err);
     json_decref(r.manifest);

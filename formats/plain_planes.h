@@ -39,9 +39,6 @@ void qf_plain_add_misfit(qf_plain_misfits *misfits, const char *what);
 /* Adds each way in which the config departs from the format's one forward pass. */
 void qf_plain_find_misfits(qf_plain_misfits *misfits, const qf_config *config);
 
-/* The directory's manifest, or NULL with err set if it has none in this format. */
-json_t *qf_plain_load_manifest(const char *directory, qf_error *err);
-
 bool qf_is_plain_planes(const char *directory);
 
 /* Fills a store, its config included, from store->directory. */

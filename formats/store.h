@@ -48,7 +48,7 @@ typedef struct qf_store {
     qf_error passed_over; /* the other files of weights in a checkpoint's directory, if there are any */
 
     /* See formats/amend.h. */
-    bool is_adapter_settled;
+    bool is_adapter_settled, is_never_run;
     struct qf_store *adapter; /* the tensors of one that was merged; else NULL */
     uint32_t adapter_crc32;   /* of those, and of all else in the adapter that decides the result */
     json_t *ignored_keys;     /* those that were there to be ignored, in a list; may be NULL */

@@ -58,11 +58,12 @@ static bool read_to_end(qf_text *text, gzFile file, size_t max_bytes, qf_error *
     return true;
 }
 
-static void drop_windows_marks(qf_text *text) {
+static void unify_line_ends(qf_text *text) {
     size_t kept = 0;
+    int line_end = memchr(text->data, '\n', text->size) ? '\n' : '\r';
     for (size_t at = qf_bom_length(text->data, text->size); at < text->size; at++) {
         bool ends_line = text->data[at] == '\r' && at + 1 < text->size && text->data[at + 1] == '\n';
-        if (!ends_line) text->data[kept++] = text->data[at];
+        if (!ends_line) text->data[kept++] = (char)(text->data[at] == line_end ? '\n' : text->data[at]);
     }
     text->size = kept;
     text->data[kept] = '\0';
@@ -77,7 +78,7 @@ bool qf_read_text(qf_text *text, const char *path, size_t max_bytes, qf_error *e
         read_to_end(text, file, max_bytes, err) && text->data && qf_check_utf8(text->data, text->size, err);
     gzclose(file);
     if (ok) {
-        drop_windows_marks(text);
+        unify_line_ends(text);
         return true;
     }
     free(text->data);

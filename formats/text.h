@@ -10,7 +10,8 @@ typedef struct {
 } qf_text;
 
 /* Reads UTF-8 text, plain or gzipped, from a file or pipe, or from standard input when path is NULL.
- * A byte-order mark is dropped and CRLF becomes LF. More than max_bytes of text is refused. */
+ * A byte-order mark is dropped and CRLF becomes LF, as does CR in a text that has no LF. More than max_bytes
+ * of text is refused. */
 bool qf_read_text(qf_text *text, const char *path, size_t max_bytes, qf_error *err);
 
 /* Fails, naming the line, unless the bytes are UTF-8 without NULs. */

@@ -8,8 +8,10 @@
 #include "quantize/calibrate/layout.h"
 #include "quantize/destination.h"
 #include "quantize/json_build.h"
+#include "quantize/provenance.h"
 #include "quantize/recipe_file.h"
 #include "quantize/report.h"
+#include "quantize/runnable.h"
 #include "quantize/types.h"
 #include "runner/text/tokenizer.h"
 
@@ -53,9 +55,11 @@ static json_t *source_json(const convert_job *job) {
         crcs = qq_json_set(crcs, entry->name, json_integer(crc));
         qq_source_release_entry(source, entry);
     }
-    return json_pack("{ss so so so*}", "name", source->name, "files", qq_store_files_json(&source->store),
-                     "tensor_crc32", crcs, "other_tokenizer",
-                     job->plan.recipe->tokenizer ? json_true() : NULL);
+    return qq_json_merge(json_pack("{ss so so so*}", "name", source->name, "files",
+                                   qq_store_files_json(&source->store), "tensor_crc32", crcs,
+                                   "other_tokenizer",
+                                   job->plan.recipe->amendments.tokenizer ? json_true() : NULL),
+                         qq_provenance_json(&source->store));
 }
 
 static bool start_manifest(convert_job *job, qf_error *err) {
@@ -91,13 +95,6 @@ static bool write_companions(convert_job *job, qf_error *err) {
     return true;
 }
 
-static bool warn_of_misfit(qq_plan *plan, const qr_tokenizer *tokenizer, qf_error *err) {
-    qf_error why;
-    return !plan->recipe->tokenizer || !plan->source->bound ||
-           qr_tokenizer_fits(tokenizer, plan->source->model.config.vocab, &why) ||
-           qq_plan_warn(plan, err, "--tokenizer: %s", why.text);
-}
-
 /* A tokenizer that qrun refuses gets none, and qrun says why. So does one that would take much memory. */
 static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
     const char *directory = job->output.staging.text;
@@ -108,8 +105,7 @@ static bool write_tokenizer_tables(convert_job *job, qf_error *err) {
     if (!tokenizer) return true;
     size_t size;
     void *tables = qr_tokenizer_save_tables(tokenizer, directory, &size, err);
-    bool ok = tables && write_listed_file(job, QF_TOKENIZER_TABLES_NAME, tables, size, err) &&
-              warn_of_misfit(&job->plan, tokenizer, err);
+    bool ok = tables && write_listed_file(job, QF_TOKENIZER_TABLES_NAME, tables, size, err);
     free(tables);
     qr_tokenizer_close(tokenizer);
     return ok;
@@ -183,6 +179,8 @@ static bool begin_output(convert_job *job, const qq_conversion *conversion, qf_e
         !qf_output_begin(&job->output, conversion->output, space_needed(&job->plan), may_replace, err))
         return false;
     qq_restrict_to_source(&job->output, source);
+    if (source->store.passed_over.text[0])
+        note_of(conversion)("%s: passing over %s", source->name, source->store.passed_over.text);
     return qq_can_keep_users_files(job->output.target.text, &source->companions, err);
 }
 
@@ -201,11 +199,14 @@ static bool write_directory(convert_job *job, qq_source *source, const qq_conver
 }
 
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
-    qq_source *source = qq_source_open(conversion->source, conversion->recipe->tokenizer, err);
+    qq_source *source = qq_source_open(conversion->source, &conversion->recipe->amendments, err);
     if (!source) return NULL;
     convert_job job = {0};
     json_t *report = NULL;
-    if (qq_plan_make(&job.plan, source, conversion->recipe, conversion->threads, conversion->progress, err)) {
+    qf_error lack;
+    if (qq_check_runnable(source, conversion->recipe, &lack, err) &&
+        qq_plan_make(&job.plan, source, conversion->recipe, conversion->threads, conversion->progress, err) &&
+        (!lack.text[0] || qq_plan_warn(&job.plan, err, "%s", lack.text))) {
         if (conversion->dry_run)
             report = report_dry_run(&job.plan, err);
         else if (write_directory(&job, source, conversion, err))

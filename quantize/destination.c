@@ -148,6 +148,10 @@ void qq_restrict_to_source(const qf_output *output, const qq_source *source) {
     const qf_store *store = &source->store;
     qf_output_restrict(output, store->directory.text);
     for (size_t i = 0; i < store->file_count; i++) restrict_to_file(output, store, store->files[i].name);
+    if (store->adapter) {
+        qf_output_restrict(output, store->adapter->directory.text);
+        restrict_to_file(output, store->adapter, store->adapter->files[0].name);
+    }
     for (size_t i = 0; i < source->companions.count; i++) {
         const char *name = source->companions.files[i].name;
         if (!json_object_get(store->implied_files, name)) restrict_to_file(output, store, name);

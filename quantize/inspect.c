@@ -47,12 +47,14 @@ static json_t *describe_store(const qf_store *store) {
     description = qq_json_merge(description, architecture_json(store));
     description = qq_json_merge(description, qq_json_amounts(weights, "total_bytes", bytes));
     description = qq_json_set(description, "files", qq_store_files_json(store));
+    json_t *others = store->passed_over.text[0] ? json_string(store->passed_over.text) : NULL;
+    description = qq_json_set(description, "passed_over", others ? others : json_null());
     return qq_json_set(description, "tensors", tensors);
 }
 
-json_t *qq_inspect(const char *path, qf_error *err) {
+json_t *qq_inspect(const char *path, const qf_amendments *amendments, qf_error *err) {
     qf_store store;
-    if (!qq_open_store(&store, path, err)) return NULL;
+    if (!qq_open_store(&store, path, amendments, err)) return NULL;
     json_t *description = describe_store(&store);
     if (!description) qf_set_error(err, "out of memory");
     qf_store_close(&store);

@@ -2,9 +2,9 @@
 #ifndef QUANTIZE_INSPECT_H
 #define QUANTIZE_INSPECT_H
 
-#include "formats/json.h"
+#include "formats/amend.h"
 
 /* A model that qrun would refuse is still described, with the reason under "problem". */
-json_t *qq_inspect(const char *path, qf_error *err);
+json_t *qq_inspect(const char *path, const qf_amendments *amendments, qf_error *err);
 
 #endif

@@ -2,9 +2,10 @@
 #ifndef QUANTIZE_OPEN_H
 #define QUANTIZE_OPEN_H
 
+#include "formats/amend.h"
 #include "runner/model/model.h"
 
-bool qq_open_store(qf_store *store, const char *path, qf_error *err);
-qr_model *qq_open_model(const char *path, qf_error *err);
+bool qq_open_store(qf_store *store, const char *path, const qf_amendments *amendments, qf_error *err);
+qr_model *qq_open_model(const char *path, const qf_amendments *amendments, qf_error *err);
 
 #endif

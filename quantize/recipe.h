@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_RECIPE_H
 #define QUANTIZE_RECIPE_H
 
-#include "formats/json.h"
+#include "formats/amend.h"
 #include "pack/tensor.h"
 #include "quantize/calibrate/settings.h"
 
@@ -34,9 +34,10 @@ typedef struct {
     size_t override_count;
     double ternary_threshold; /* as a share of the mean magnitude */
     bool head_sketch;
-    bool for_gguf;          /* keep to what GGUF holds */
-    const char *tokenizer;  /* a path to take it from, or NULL; not part of the JSON */
-    json_t *replayed_types; /* {tensor name: type} from --recipe, which only overrides beat; or NULL */
+    bool for_gguf;            /* keep to what GGUF holds */
+    bool any_architecture;    /* convert even what qrun can't run; not part of the JSON */
+    qf_amendments amendments; /* nor are these */
+    json_t *replayed_types;   /* {tensor name: type} from --recipe, which only overrides beat; or NULL */
     qq_calibration calibration;
 } qq_recipe;
 

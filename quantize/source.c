@@ -23,25 +23,25 @@ static const char *cached_model_name(char *directory) {
     return name;
 }
 
-static void name_source(qq_source *source, const char *path) {
+qq_name qq_name_store(const qf_store *store, const char *path) {
     qf_path directory;
     qf_error not_text;
     const char *name = "";
-    if (realpath(source->store.directory.text, directory.text)) {
-        bool is_file = qf_has_file(source->store.directory.text, basename(path));
+    if (realpath(store->directory.text, directory.text)) {
+        bool is_file = qf_has_file(store->directory.text, basename(path));
         char *last = strrchr(directory.text, '/');
         if (strcmp(last, "/latest") == 0) *last = '\0'; /* a training run's folder says more */
         name = cached_model_name(directory.text);
         if (!name) name = basename(is_file ? path : directory.text);
     }
     if (!name[0] || !qf_check_utf8(name, strlen(name), &not_text)) name = "model";
-    snprintf(source->name, sizeof source->name, "%.*s", NAME_MAX, name);
+    qq_name result;
+    snprintf(result.text, sizeof result.text, "%.*s", NAME_MAX, name);
+    return result;
 }
 
-static bool read_source(qq_source *source, const char *path, const char *tokenizer, qf_error *err) {
-    if (!qq_open_store(&source->store, path, err) ||
-        !qf_store_adopt_tokenizer(&source->store, tokenizer, err))
-        return false;
+static bool read_source(qq_source *source, const char *path, const qf_amendments *amendments, qf_error *err) {
+    if (!qq_open_store(&source->store, path, amendments, err)) return false;
     if (source->store.kind != QF_STORE_SAFETENSORS && source->store.kind != QF_STORE_GGUF)
         return qf_fail(err,
                        "%s is already converted; rounding it again would add errors that no report could "
@@ -50,13 +50,14 @@ static bool read_source(qq_source *source, const char *path, const char *tokeniz
     qf_binding binding = qf_model_bind(&source->model, &source->store, err);
     if (binding == QF_BAD_MODEL) return false;
     source->bound = binding == QF_BOUND;
-    name_source(source, path);
+    if (!source->bound) source->why_unbound = *err;
+    stpcpy(source->name, qq_name_store(&source->store, path).text);
     return qq_companions_open(&source->companions, &source->store, err);
 }
 
-qq_source *qq_source_open(const char *path, const char *tokenizer, qf_error *err) {
+qq_source *qq_source_open(const char *path, const qf_amendments *amendments, qf_error *err) {
     qq_source *source = qf_alloc(1, sizeof *source, err);
-    if (!source || read_source(source, path, tokenizer, err)) return source;
+    if (!source || read_source(source, path, amendments, err)) return source;
     qq_source_close(source);
     return NULL;
 }
@@ -92,6 +93,8 @@ static bool file_is_spared(const qq_source *source, const char *name, const char
 
 bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *err) {
     if (!qf_output_spares(output, source->store.directory.text, err)) return false;
+    if (source->store.adapter && !qf_output_spares(output, source->store.adapter->directory.text, err))
+        return false;
     /* Any file may be a link that leads into the output. */
     for (size_t i = 0; i < source->store.file_count; i++)
         if (!file_is_spared(source, source->store.files[i].name, output, err)) return false;

@@ -2,6 +2,7 @@
 #ifndef QUANTIZE_SOURCE_H
 #define QUANTIZE_SOURCE_H
 
+#include "formats/amend.h"
 #include "formats/model.h"
 #include "quantize/companions.h"
 
@@ -9,13 +10,20 @@ typedef struct {
     qf_store store;
     qf_model model; /* only if `bound` */
     bool bound;     /* whether the architecture is one that qrun knows */
+    qf_error why_unbound;
     qq_companions companions;
     char name[NAME_MAX + 1]; /* UTF-8, and never a path of this machine */
 } qq_source;
 
-/* Reads headers only. Refuses a converted or plain plane directory. `tokenizer` is as for
- * qf_store_adopt_tokenizer. NULL on failure. */
-qq_source *qq_source_open(const char *path, const char *tokenizer, qf_error *err);
+typedef struct {
+    char text[NAME_MAX + 1];
+} qq_name;
+
+/* The name of a store that was opened by `path`, as a source has it. */
+qq_name qq_name_store(const qf_store *store, const char *path);
+
+/* Reads no weights but an adapter's. Refuses a converted or plain plane directory. NULL on failure. */
+qq_source *qq_source_open(const char *path, const qf_amendments *amendments, qf_error *err);
 void qq_source_close(qq_source *source);
 
 enum { QQ_FAULT_REACH = 2 << 20 }; /* touching one page may map this much of the file around it */

@@ -78,7 +78,7 @@ static bool check_destination(qq_step *step, const json_t *planned) {
     if (!measure_destination(output, &step->job->old_bytes, &is_taken, &step->err)) return false;
     if (!is_taken) return true;
     if (!qq_replace_conversion(output, &step->err)) return false;
-    qq_source *source = qq_source_open(step->conversion.source, step->recipe.tokenizer, &step->err);
+    qq_source *source = qq_source_open(step->conversion.source, &step->recipe.amendments, &step->err);
     bool ok = source && weigh_output(step, source, planned);
     qq_source_close(source);
     return ok;

@@ -2,6 +2,7 @@
 
 #include "formats/manifest.h"
 #include "quantize/batch/origin.h"
+#include "quantize/provenance.h"
 #include "quantize/verify/verify.h"
 
 #include <stdlib.h>
@@ -20,12 +21,19 @@ static bool same_member(const json_t *a, const json_t *b, const char *key) {
 
 /* The one place that compares what was asked with what was done. An option that changes a conversion's bytes
  * must show in the "recipe" of a dry run's report, or be compared here with the manifest's "source". */
-static bool has_same_recipe(const qq_step *step, const json_t *planned, qf_error *why) {
+static bool has_same_recipe(const qq_step *step, const qq_source *source, const json_t *planned,
+                            qf_error *why) {
     json_t *manifest = qf_manifest_peek(step->output.text);
     bool had_tokenizer = qf_json_get(qf_json_get(manifest, "source"), "other_tokenizer");
-    bool same = same_member(manifest, planned, "recipe") && had_tokenizer == (step->recipe.tokenizer != NULL);
+    bool same = same_member(manifest, planned, "recipe") &&
+                had_tokenizer == (step->recipe.amendments.tokenizer != NULL);
+    const json_t *keys = qf_json_get(qf_json_get(manifest, "source"), "ignored_keys"),
+                 *own = source->store.ignored_keys;
+    same &= json_array_size(keys) == json_array_size(own);
+    same = same ? qq_check_same_adapter(&source->store, manifest, why)
+                : qf_fail(why, "it was made with another recipe");
     json_decref(manifest);
-    return same || qf_fail(why, "it was made with another recipe");
+    return same;
 }
 
 qq_standing qq_judge_output(const qq_step *step, const qq_source *source, const json_t *planned,
@@ -36,7 +44,7 @@ qq_standing qq_judge_output(const qq_step *step, const qq_source *source, const 
         qf_set_error(why, "a newer qquant wrote it");
         return QQ_OUTPUT_OTHER;
     }
-    if (!has_same_recipe(step, planned, why)) return QQ_OUTPUT_OTHER;
+    if (!has_same_recipe(step, source, planned, why)) return QQ_OUTPUT_OTHER;
     json_t *manifest = qf_manifest_load(output, why);
     if (!manifest) return QQ_OUTPUT_OUTDATED; /* nothing can run it */
     json_decref(manifest);

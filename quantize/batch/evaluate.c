@@ -8,7 +8,7 @@ static qq_evaluation evaluation_of(const qq_step *step) {
     qq_evaluation evaluation = step->batch->request->evaluation;
     evaluation.model = step->output.text;
     evaluation.reference = step->conversion.source;
-    evaluation.tokenizer = step->conversion.recipe->tokenizer;
+    evaluation.amendments = step->conversion.recipe->amendments;
     evaluation.options.threads = step->conversion.threads;
     evaluation.progress = step->conversion.progress;
     return evaluation;

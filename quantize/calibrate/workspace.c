@@ -16,6 +16,7 @@ static bool find_key(qq_workspace *space, qf_error *err) {
     space->key = qf_crc32_extend(qf_crc32(QF_VERSION, sizeof QF_VERSION), text, strlen(text));
     space->key = qf_crc32_extend(space->key, &space->plan->recipe->for_gguf, sizeof(bool));
     free(text);
+    space->key = qf_crc32_extend(space->key, &source->store.adapter_crc32, sizeof(uint32_t));
     for (size_t i = 0; i < source->store.file_count; i++)
         space->key = qf_crc32_of_mapping(space->key, &source->store.files[i].mapping);
     for (size_t i = 0; i < source->companions.count; i++)
@@ -25,7 +26,7 @@ static bool find_key(qq_workspace *space, qf_error *err) {
 
 bool qq_workspace_open(qq_workspace *space, const char *source, size_t threads, qf_error *err) {
     space->share_done = qf_alloc(1, sizeof *space->share_done, err);
-    space->model = space->share_done ? qq_open_model(source, err) : NULL;
+    space->model = space->share_done ? qq_open_model(source, &space->plan->recipe->amendments, err) : NULL;
     if (!space->model) return false;
     qr_options options = {.threads = threads, .context = qr_default_window(space->model), .kv = QR_KV_F32};
     space->session = qr_session_new(space->model, &options, err);

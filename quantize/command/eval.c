@@ -153,6 +153,7 @@ static int run_command(const cli_command *command, int argc, char **argv) {
     eval_run run = {.max_kl = INFINITY};
     qq_evaluation *e = &run.evaluation;
     cli_run_table running = cli_run_options(&e->options);
+    cli_amendment_table amending = cli_amendment_options(&e->amendments);
     const cli_option own[] = {
         {"reference", 0, CLI_TEXT, &e->reference, "SOURCE", .help = "the model that was converted"},
         {"text", 0, CLI_TEXT, &e->text, "FILE", .help = "UTF-8 text, plain or gzipped, of up to 256 MB"},
@@ -166,7 +167,7 @@ static int run_command(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &run.as_json, .help = "print the result as JSON; an array for several models"},
         {0},
     };
-    cli_common common = cli_parse(command, CLI_TABLES(own, running.rows), argc, argv);
+    cli_common common = cli_parse(command, CLI_TABLES(own, amending.rows, running.rows), argc, argv);
     if (!e->reference) return cli_usage_error(command, "name the original model with --reference SOURCE");
     if (!e->text) return cli_usage_error(command, "name the text to score with --text FILE");
     e->options.threads = common.threads;

@@ -46,7 +46,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &as_json, .help = "print the result as JSON"},
         {0},
     };
-    request.model = cli_parse(command, CLI_TABLES(options), argc, argv).operands.items[0];
+    cli_amendment_table amending = cli_amendment_options(&request.amendments);
+    request.model = cli_parse(command, CLI_TABLES(options, amending.rows), argc, argv).operands.items[0];
     if (!request.output) return cli_usage_error(command, "name what to write with -o OUT");
     if (format < 0) return cli_usage_error(command, "name the format with --to %s", format_names);
     request.format = qq_export_format_at(format);

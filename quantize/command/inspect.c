@@ -27,6 +27,8 @@ static void print_description(const char *path, const json_t *description) {
                   cli_number_at(description, "bits_per_weight"));
     print_architecture(description);
     cli_print_files(description);
+    if (qf_json_get(description, "passed_over"))
+        cli_print_row("Passed over: %s", cli_text_at(description, "passed_over"));
     printf("\n%-15s %20s %10s  %s\n", "type", "shape", "size", "tensor");
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *tensor = json_array_get(tensors, i);
@@ -41,9 +43,11 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &as_json, .help = "print JSON"},
         {0},
     };
-    const char *path = cli_parse(command, CLI_TABLES(options), argc, argv).operands.items[0];
+    qf_amendments amendments = {0};
+    cli_amendment_table amending = cli_amendment_options(&amendments);
+    const char *path = cli_parse(command, CLI_TABLES(options, amending.rows), argc, argv).operands.items[0];
     qf_error err;
-    json_t *description = qq_inspect(path, &err);
+    json_t *description = qq_inspect(path, &amendments, &err);
     if (!description) return cli_fail(&err);
     if (as_json) return cli_print_json(stdout, description);
     print_description(path, description);

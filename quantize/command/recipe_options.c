@@ -41,6 +41,7 @@ const char *cli_replay_problem(const qq_recipe *recipe, const char *replayed, bo
 
 cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
     qq_calibration *calibration = &recipe->calibration;
+    cli_amendment_table amending = cli_amendment_options(&recipe->amendments);
     return (cli_recipe_table){{
         {"group-size", 0, CLI_CUSTOM, &recipe->body_group, "N|row|tensor",
          "weights of the body that share a scale (default 32; a row for ternary)", .parse = parse_group},
@@ -59,7 +60,12 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
          .help = "also store a 4-bit copy of the head, for qrun --two-stage-head"},
         {"for", 0, CLI_CUSTOM, &recipe->for_gguf, "gguf", "keep to what `qquant export --to gguf` can write",
          .parse = parse_destination},
-        cli_tokenizer_option(&recipe->tokenizer),
+        cli_tokenizer_option(&recipe->amendments.tokenizer),
+        amending.rows[0],
+        amending.rows[1],
+        amending.rows[2],
+        {"any-architecture", 0, CLI_FLAG, &recipe->any_architecture,
+         .help = "quantize a model of an unknown model_type, though qrun can't run it"},
         {"recipe", 0, CLI_TEXT, replayed, "FILE",
          .help = "take the types and settings from an earlier conversion's recipe.json"},
         {"calibrate", 0, CLI_TEXT, &calibration->text_name, "FILE|self",

@@ -6,7 +6,7 @@
 #include "runner/cli/options.h"
 
 typedef struct {
-    cli_option rows[15];
+    cli_option rows[19];
 } cli_recipe_table;
 
 /* `replayed` is set to the path that --recipe names. */

@@ -64,7 +64,8 @@ static int run(const cli_command *command, int argc, char **argv) {
         {"json", 0, CLI_FLAG, &as_json, .help = "print the findings as JSON"},
         {0},
     };
-    cli_common common = cli_parse(command, CLI_TABLES(options), argc, argv);
+    cli_amendment_table amending = cli_amendment_options(&verification.amendments);
+    cli_common common = cli_parse(command, CLI_TABLES(options, amending.rows), argc, argv);
     verification.directory = common.operands.items[0];
     verification.threads = common.threads;
     json_t *result = qq_verify(&verification);

@@ -38,10 +38,20 @@ static bool is_intact(const qq_evaluation *evaluation, const qr_model *model, qf
     return evaluation->no_verify || qr_model_check(model, evaluation->options.threads, err);
 }
 
+/* The adapter and the tokenizer are the reference's alone. */
+static qr_model *open_model(const char *path, qf_amendments amendments, qf_error *err) {
+    qf_store store;
+    amendments.adapter = amendments.tokenizer = NULL;
+    if (!qf_store_open(&store, path, err)) return NULL;
+    if (store.manifest || qf_store_amend(&store, &amendments, err)) return qr_model_of_store(&store, err);
+    qf_store_close(&store);
+    return NULL;
+}
+
 static bool open_candidate(candidate *c, const eval_job *job) {
     qf_error *err = &c->outcome->err;
     const qr_windows *windows = &job->reference.windows;
-    c->model = qr_model_open(c->outcome->model, err);
+    c->model = open_model(c->outcome->model, job->evaluation->amendments, err);
     if (!c->model || !is_intact(job->evaluation, c->model, err) ||
         !qq_reference_fits(&job->reference, c->model, err) ||
         !qq_tally_init(&c->tally, qr_windows_scored_count(windows), err))

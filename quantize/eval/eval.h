@@ -17,7 +17,8 @@ typedef struct {
      * exact path, with the CPU's best instructions. */
     qr_options options;
     qq_progress progress;
-    const char *tokenizer; /* for a reference that has none; NULL for the model's */
+    qf_amendments
+        amendments; /* of the reference; its tokenizer only if it has none, and by default the model's */
 } qq_evaluation;
 
 /* Returns the result, warnings included, or NULL. Writes nothing. */

@@ -1,7 +1,9 @@
 #include "quantize/eval/reference.h"
 
+#include "formats/manifest.h"
 #include "formats/steps.h"
 #include "quantize/open.h"
+#include "quantize/provenance.h"
 #include "quantize/source.h"
 
 #include <string.h>
@@ -16,15 +18,9 @@ static const char *source_name(const json_t *manifest) {
 }
 
 static json_t *name_reference(const qq_reference *reference) {
-    const json_t *manifest = qr_model_store(reference->model)->manifest;
-    if (manifest) return json_sprintf("%s (converted)", source_name(manifest));
-    qf_error nameless;
-    qq_source *source = qq_source_open(reference->evaluation->reference, NULL, &nameless);
-    const char *folder = basename(directory_of(reference->model));
-    if (!*folder || !qf_check_utf8(folder, strlen(folder), &nameless)) folder = "model";
-    json_t *name = json_string(source ? source->name : folder);
-    qq_source_close(source);
-    return name;
+    const qf_store *store = qr_model_store(reference->model);
+    if (store->manifest) return json_sprintf("%s (converted)", source_name(store->manifest));
+    return json_string(qq_name_store(store, reference->evaluation->reference).text);
 }
 
 static bool load_windows(qr_windows *windows, const qq_reference *reference, const qr_model *model,
@@ -38,11 +34,21 @@ static bool load_windows(qr_windows *windows, const qq_reference *reference, con
     return ok;
 }
 
+static bool open_as_converted(qf_store *store, const qq_evaluation *e, qf_error *err) {
+    json_t *manifest = e->model ? qf_manifest_peek(e->model) : NULL;
+    qf_amendments amendments = qq_amend_as_converted(e->amendments, manifest);
+    amendments.tokenizer = NULL;
+    bool ok = qq_open_store(store, e->reference, &amendments, err);
+    json_decref(manifest);
+    return ok;
+}
+
 /* A reference without a tokenizer takes the one that it was given for its conversion. */
 static qr_model *open_model(const qq_evaluation *e, qf_error *err) {
     qf_store store;
-    if (!qq_open_store(&store, e->reference, err)) return NULL;
-    const char *lent = e->tokenizer ? e->tokenizer : e->model && qf_has_tokenizer(e->model) ? e->model : NULL;
+    if (!open_as_converted(&store, e, err)) return NULL;
+    const char *given = e->amendments.tokenizer;
+    const char *lent = given ? given : e->model && qf_has_tokenizer(e->model) ? e->model : NULL;
     if (qf_store_has_tokenizer(&store) || qf_store_adopt_tokenizer(&store, lent, err))
         return qr_model_of_store(&store, err);
     qf_store_close(&store);
@@ -110,7 +116,9 @@ static bool check_tokens(const qq_reference *reference, const qr_model *model, q
 }
 
 bool qq_reference_fits(const qq_reference *reference, const qr_model *model, qf_error *err) {
-    return (check_shape(qr_model_config(model), qr_model_config(reference->model), err) &&
+    const json_t *manifest = qr_model_store(model)->manifest;
+    return ((!manifest || qq_check_same_adapter(qr_model_store(reference->model), manifest, err)) &&
+            check_shape(qr_model_config(model), qr_model_config(reference->model), err) &&
             check_tokens(reference, model, err)) ||
            qf_fail_in(err, "%s cannot be compared with %s", directory_of(model),
                       reference->evaluation->reference);

@@ -49,8 +49,8 @@ void qq_export_release_rows(const qf_tensor *t, size_t first, size_t end) {
     }
 }
 
-static bool open_model(qq_source *source, const char *path, qf_error *err) {
-    if (!qq_open_store(&source->store, path, err)) return false;
+static bool open_model(qq_source *source, const qq_export_request *request, qf_error *err) {
+    if (!qq_open_store(&source->store, request->model, &request->amendments, err)) return false;
     source->bound = qf_model_bind(&source->model, &source->store, err) == QF_BOUND;
     return source->bound && qf_bitnet_read_scales(&source->model, err) &&
            qq_companions_open(&source->companions, &source->store, err);
@@ -94,9 +94,10 @@ static bool is_exact(const char *conversion) {
 /* Even an export of ours is not replaced if the model was converted from it. An exact conversion's exports
  * may have its source's tensors too, so there the name decides. */
 static bool spares_origin(const qf_store *store, const char *output, qf_error *err) {
+    const qf_amendments as_it_is = {.no_adapter = true, .is_never_run = true};
     qf_error not_a_model;
     qq_source *old =
-        store->manifest && access(output, F_OK) == 0 ? qq_source_open(output, NULL, &not_a_model) : NULL;
+        store->manifest && access(output, F_OK) == 0 ? qq_source_open(output, &as_it_is, &not_a_model) : NULL;
     const char *directory = store->directory.text;
     bool is_origin = old &&
                      (qf_json_is(qf_json_get(qf_json_get(store->manifest, "source"), "name"), old->name) ||
@@ -145,7 +146,7 @@ static bool export_model(const qq_export_request *request, const qq_source *sour
 bool qq_export(const qq_export_request *request, qq_export_result *result, qf_error *err) {
     *result = (qq_export_result){.warnings = json_array()};
     qq_source *source = qf_alloc(1, sizeof *source, err);
-    bool ok = source && open_model(source, request->model, err) && export_model(request, source, result, err);
+    bool ok = source && open_model(source, request, err) && export_model(request, source, result, err);
     qq_source_close(source);
     return ok;
 }

@@ -13,6 +13,7 @@ const char *qq_export_format_name(size_t index);
 
 typedef struct {
     const char *model, *output;
+    qf_amendments amendments;
     const qq_export_format *format;
     bool force; /* replace an earlier export */
     qq_progress progress;

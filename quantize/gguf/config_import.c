@@ -162,7 +162,10 @@ static void reject_the_rest(importer *m) {
     json_t *value;
     json_object_foreach (m->keys, key, value) {
         if (!json_is_number(value) || json_number_value(value) != 0)
-            qf_reject(&m->settings, "%s may change the model in a way that is not supported", key);
+            qf_reject(&m->settings,
+                      "%s may change the model in a way that is not supported; if you know otherwise, add "
+                      "--ignore-key %s",
+                      key, key);
     }
 }
 

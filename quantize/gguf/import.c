@@ -141,11 +141,27 @@ static bool translate(qf_store *store, json_t *metadata, qf_error *err) {
            spell_files(store->implied_files, err);
 }
 
-bool qq_gguf_open(qf_store *store, const char *path, qf_error *err) {
+/* A key may be named with its architecture in front, or without. */
+static bool ignore_keys(qf_store *store, json_t *metadata, const qf_amendments *amendments, qf_error *err) {
+    const char *family = json_string_value(json_object_get(metadata, "general.architecture"));
+    qf_error prefix;
+    qf_set_error(&prefix, "%s.", family ? family : "");
+    for (size_t i = 0; i < amendments->ignored_count; i++) {
+        const char *key = amendments->ignored_keys[i];
+        qf_error whole;
+        qf_set_error(&whole, "%s%s", json_object_get(metadata, key) ? "" : prefix.text, key);
+        if (json_object_del(metadata, whole.text) == 0 && !qf_store_note_ignored(store, key, err))
+            return false;
+    }
+    return true;
+}
+
+bool qq_gguf_open(qf_store *store, const char *path, const qf_amendments *amendments, qf_error *err) {
     *store = (qf_store){.kind = QF_STORE_GGUF};
     json_t *metadata = NULL;
     bool ok = qf_path_directory(&store->directory, path, err) &&
               read_parts(store, basename(path), &metadata, err) &&
+              ignore_keys(store, metadata, amendments, err) &&
               (translate(store, metadata, err) || qf_fail_in(err, "%s", path)) && qf_store_sort(store, err);
     json_decref(metadata);
     if (!ok) qf_store_close(store);

@@ -2,9 +2,9 @@
 #ifndef QUANTIZE_GGUF_IMPORT_H
 #define QUANTIZE_GGUF_IMPORT_H
 
-#include "formats/store.h"
+#include "formats/amend.h"
 
 /* `path` may be any part of a split file. Reads headers only. On failure the store is left zeroed. */
-bool qq_gguf_open(qf_store *store, const char *path, qf_error *err);
+bool qq_gguf_open(qf_store *store, const char *path, const qf_amendments *amendments, qf_error *err);
 
 #endif

@@ -24,7 +24,7 @@ static bool check_model(const qq_plan *plan, qf_error *err) {
     const qq_source *source = plan->source;
     if (!source->bound) return qf_fail(err, "qrun doesn't know the architecture of %s", source->name);
     if (!qq_gguf_family_for(&source->model.config, err)) return false;
-    if (qq_is_from_gguf(plan) && !plan->recipe->tokenizer) return true;
+    if (qq_is_from_gguf(plan) && !plan->recipe->amendments.tokenizer) return true;
     json_t *keys = qq_tokenizer_to_gguf(&source->store, source->model.config.vocab, NULL, err);
     json_decref(keys);
     return keys != NULL;

@@ -1,5 +1,6 @@
 #include "quantize/verify/verify.h"
 
+#include "quantize/provenance.h"
 #include "quantize/report.h"
 #include "quantize/verify/audit.h"
 
@@ -11,9 +12,17 @@ bool qq_verify_files(const char *directory, size_t threads, qf_error *err) {
     return qq_audit_end(&audit, err);
 }
 
+static bool check_adapter(qq_audit *audit, const qq_source *source) {
+    qf_error difference;
+    if (qq_check_same_adapter(&source->store, audit->manifest, &difference)) return true;
+    qq_audit_say(audit, QQ_PROBLEM, NULL, NULL, "%s: %s", audit->directory, difference.text);
+    return false;
+}
+
 bool qq_is_same_source(const qq_source *source, const char *directory, size_t threads, qf_error *err) {
     qq_audit audit;
-    if (qq_audit_begin(&audit, directory, threads)) qq_check_identity(&audit, source);
+    if (qq_audit_begin(&audit, directory, threads) && check_adapter(&audit, source))
+        qq_check_identity(&audit, source);
     return qq_audit_end(&audit, err);
 }
 
@@ -57,11 +66,13 @@ static void check_binding(qq_audit *audit, const json_t *report) {
 static json_t *check_source(qq_audit *audit, const qq_verification *verification, bool measurable) {
     qf_error err;
     json_t *measured = NULL;
-    qq_source *source = qq_source_open(verification->source, NULL, &err);
+    qf_amendments amendments = qq_amend_as_converted(verification->amendments, audit->manifest);
+    amendments.is_never_run = true;
+    qq_source *source = qq_source_open(verification->source, &amendments, &err);
     audit->skips_given_tokenizer = true;
     if (!source)
         qq_audit_give_up(audit, &err);
-    else if (qq_check_identity(audit, source) && measurable)
+    else if (check_adapter(audit, source) && qq_check_identity(audit, source) && measurable)
         measured = qq_remeasure(audit, source, verification->progress);
     else
         qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,

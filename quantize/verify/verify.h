@@ -23,8 +23,9 @@ bool qq_verify_edits(const char *directory, qf_error *err);
 
 typedef struct {
     const char *directory;
-    const char *source; /* NULL to take the report's errors on trust */
-    double max_error;   /* the most relative error, over all matrices together; INFINITY for no limit */
+    const char *source;       /* NULL to take the report's errors on trust */
+    qf_amendments amendments; /* of the source */
+    double max_error;         /* the most relative error, over all matrices together; INFINITY for no limit */
     size_t threads;
     qq_progress progress; /* of measuring against the source */
 } qq_verification;

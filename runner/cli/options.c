@@ -232,6 +232,25 @@ cli_option cli_no_verify_option(bool *skips) {
                         .help = "don't check a converted model's checksums first"};
 }
 
+static bool parse_ignored_key(void *target, const char *key, qf_error *err) {
+    qf_amendments *amendments = target;
+    if (amendments->ignored_count == QF_MAX_IGNORED_KEYS)
+        return qf_fail(err, "more keys than the limit of %d", QF_MAX_IGNORED_KEYS);
+    amendments->ignored_keys[amendments->ignored_count++] = key;
+    return true;
+}
+
+cli_amendment_table cli_amendment_options(qf_amendments *amendments) {
+    return (cli_amendment_table){{
+        {"adapter", 0, CLI_TEXT, &amendments->adapter, "DIR",
+         .help = "merge this LoRA adapter into the checkpoint"},
+        {"no-adapter", 0, CLI_FLAG, &amendments->no_adapter,
+         .help = "leave out an adapter that lies beside its weights"},
+        {"ignore-key", 0, CLI_CUSTOM, amendments, "KEY",
+         "read its config as if this key were absent; repeatable", .parse = parse_ignored_key},
+    }};
+}
+
 cli_option cli_tokenizer_option(const char **path) {
     return (cli_option){
         "tokenizer", 0,

@@ -2,6 +2,7 @@
 #ifndef RUNNER_CLI_OPTIONS_H
 #define RUNNER_CLI_OPTIONS_H
 
+#include "formats/amend.h"
 #include "runner/model/session.h"
 
 enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2, CLI_NOT_MET = 3 };
@@ -71,6 +72,13 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
 int cli_usage_error(const cli_command *command, const char *format, ...) QF_PRINTF(2, 3);
 
 cli_option cli_tokenizer_option(const char **path);
+
+/* The table for --adapter, --no-adapter and --ignore-key. */
+typedef struct {
+    cli_option rows[4];
+} cli_amendment_table;
+
+cli_amendment_table cli_amendment_options(qf_amendments *amendments);
 cli_option cli_no_verify_option(bool *skips);
 
 /* The table for --isa, --kv and --activations, which sets `options`. */

@@ -12,7 +12,7 @@ extern const cli_command generate_command, chat_command, tokenize_command, logit
 /* A model and what runs it. Start from zeros and the options; each member is NULL until opened. */
 typedef struct {
     qr_options options;
-    const char *tokenizer_path;
+    qf_amendments amendments;
     bool verify, no_verify;
     bool damaged;         /* whether --verify found that */
     double check_seconds; /* of the check that is made without either flag; NaN if there was none */
@@ -21,9 +21,9 @@ typedef struct {
     qr_session *session;
 } engine;
 
-/* The table for --verify, --no-verify, --tokenizer, the cycles and the run options. */
+/* The table for --verify, --no-verify, the amendments, the cycles and the run options. */
 typedef struct {
-    cli_option rows[5 + sizeof(cli_run_table) / sizeof(cli_option)];
+    cli_option rows[8 + sizeof(cli_run_table) / sizeof(cli_option)];
 } engine_table;
 
 engine_table engine_options(engine *e);

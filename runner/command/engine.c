@@ -20,10 +20,14 @@ cli_option engine_two_stage_option(engine *e) {
 }
 
 engine_table engine_options(engine *e) {
+    cli_amendment_table amending = cli_amendment_options(&e->amendments);
     engine_table table = {{
         engine_verify_option(e),
         cli_no_verify_option(&e->no_verify),
-        cli_tokenizer_option(&e->tokenizer_path),
+        cli_tokenizer_option(&e->amendments.tokenizer),
+        amending.rows[0],
+        amending.rows[1],
+        amending.rows[2],
         {"h-cycles", 0, CLI_SIZE, &e->options.cycles.high, "N",
          "HRM-Text's high cycles (default: the model's)", .min = 1, .max = QF_MAX_CYCLES},
         {"l-cycles", 0, CLI_SIZE, &e->options.cycles.low, "N", "its low cycles in each of those", .min = 1,
@@ -77,8 +81,7 @@ bool engine_open(engine *e, const cli_common *common, qf_error *err) {
     e->options.threads = common->threads;
     if (!engine_verify(e, common, err)) return false;
     qf_store store;
-    if (qf_store_open(&store, common->operands.items[0], err) &&
-        qf_store_adopt_tokenizer(&store, e->tokenizer_path, err))
+    if (qf_store_open(&store, common->operands.items[0], err) && qf_store_amend(&store, &e->amendments, err))
         e->model = qr_model_of_store(&store, err);
     else
         qf_store_close(&store);
@@ -87,9 +90,9 @@ bool engine_open(engine *e, const cli_common *common, qf_error *err) {
 
 bool engine_open_tokenizer(engine *e, qf_error *err) {
     e->tokenizer = qr_tokenizer_of_store(qr_model_store(e->model), err);
-    return e->tokenizer &&
-           (!e->tokenizer_path || qr_tokenizer_fits(e->tokenizer, qr_model_config(e->model)->vocab, err) ||
-            qf_fail_in(err, "--tokenizer"));
+    return e->tokenizer && (!e->amendments.tokenizer ||
+                            qr_tokenizer_fits(e->tokenizer, qr_model_config(e->model)->vocab, err) ||
+                            qf_fail_in(err, "--tokenizer"));
 }
 
 bool engine_start_session(engine *e, size_t context, qf_error *err) {

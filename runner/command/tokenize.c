@@ -6,17 +6,17 @@
 #include <stdlib.h>
 
 /* A directory needs no weights; any other name is resolved as a model's is. */
-static bool find_files(qf_store *store, const char *name, qf_error *err) {
-    return qf_has_tokenizer(name) && !qf_is_plain_planes(name) ? qf_store_of_files(store, name, err)
-                                                               : qf_store_open(store, name, err);
+static bool find_files(qf_store *store, const char *name, const engine *e, qf_error *err) {
+    return !e->amendments.adapter && qf_has_tokenizer(name) && !qf_is_plain_planes(name)
+               ? qf_store_of_files(store, name, err)
+               : qf_store_open(store, name, err);
 }
 
 static bool tokenize(const char *name, const engine *e, prompter *prompt, qr_tokens *tokens, qf_error *err) {
     qf_store store = {0};
-    qr_tokenizer *tokenizer =
-        find_files(&store, name, err) && qf_store_adopt_tokenizer(&store, e->tokenizer_path, err)
-            ? qr_tokenizer_of_store(&store, err)
-            : NULL;
+    qr_tokenizer *tokenizer = find_files(&store, name, e, err) && qf_store_amend(&store, &e->amendments, err)
+                                  ? qr_tokenizer_of_store(&store, err)
+                                  : NULL;
     bool ok = tokenizer && prompter_open(prompt, &store, tokenizer, err) && prompt_read(prompt, tokens, err);
     prompter_close(prompt);
     qr_tokenizer_close(tokenizer);
@@ -36,8 +36,10 @@ static int run(const cli_command *command, int argc, char **argv) {
     prompt_table prompt = prompt_source_options(&source), form = prompt_form_options(&source);
     engine checker = {0};
     const cli_option own[] = {
-        engine_verify_option(&checker), cli_tokenizer_option(&checker.tokenizer_path), {0}};
-    cli_common common = cli_parse(command, CLI_TABLES(prompt.rows, form.rows, own), argc, argv);
+        engine_verify_option(&checker), cli_tokenizer_option(&checker.amendments.tokenizer), {0}};
+    cli_amendment_table amending = cli_amendment_options(&checker.amendments);
+    cli_common common =
+        cli_parse(command, CLI_TABLES(prompt.rows, form.rows, own, amending.rows), argc, argv);
     if (prompt_check_usage(command, &source)) return CLI_USAGE;
     qr_tokens tokens = {0};
     qf_error err;

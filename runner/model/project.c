@@ -2,6 +2,7 @@
 
 #include "formats/bitnet.h"
 #include "formats/gains.h"
+#include "formats/lora.h"
 #include "pack/transform.h"
 
 #include <string.h>
@@ -16,6 +17,7 @@ enum {
 typedef struct {
     const qf_module *module;
     qf_tensor weights; /* the bare matrix */
+    qf_lora adapter;   /* if its scale is not 0, still to be added to that */
     qr_matmul matmul;
     qr_input input;
     float *addend_input; /* [tokens][the weight's addends] */
@@ -49,7 +51,10 @@ static bool can_share_input(const operand *a, const operand *b) {
 static void add_operand(job *j, const qf_module *module) {
     const qr_session *s = j->session;
     const qr_projection *p = j->projection;
-    const qf_tensor *w = &module->tensor;
+    /* Two thin products cost far less than merging the matrix again for every batch. */
+    qf_lora adapter = qf_is_lora(&module->tensor) ? qf_lora_of(&module->tensor) : (qf_lora){0};
+    if (adapter.down.rows > adapter.down.cols) adapter.scale = 0;
+    const qf_tensor *w = adapter.scale != 0 ? &adapter.base : &module->tensor;
     size_t index = j->operand_count++, block = qr_rounding_block(w);
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
     size_t span = module->is_bit_linear && !qf_is_wrapped(w) ? w->cols : block;
@@ -61,6 +66,7 @@ static void add_operand(job *j, const qf_module *module) {
     *added = (operand){
         .module = module,
         .weights = qf_bare(*w),
+        .adapter = adapter,
         .matmul =
             s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations ? QR_FLOATS : p->precision),
         .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
@@ -110,7 +116,7 @@ static void plan_tasks(job *j) {
     j->task_count = j->projection->tile_count;
 }
 
-/* Rows `first` to `end` - 1 of a thin f16 matrix times x[tokens][its columns]. */
+/* Rows `first` to `end` - 1 of a thin matrix times x[tokens][its columns]. */
 static void multiply_thin(const qr_session *s, qf_tensor thin, const float *x, size_t tokens,
                           qr_product product) {
     product.weights = &thin;
@@ -168,6 +174,12 @@ static void prepare_token(void *context, size_t token, size_t worker) {
     if (j->projection->finish == QR_REFINE) split_input(j, token, x);
     for (size_t i = 0; i < j->operand_count; i++) {
         const operand *o = &j->operands[i];
+        size_t rank = o->adapter.down.rows;
+        if (o->adapter.scale != 0)
+            multiply_thin(s, o->adapter.down, x, 1,
+                          (qr_product){.end = rank,
+                                       .out = o->addend_input + token * rank,
+                                       .scratch = s->workers[worker].scratch});
         if (o->shares_input) continue;
         if (changes_input(o->module))
             change_input(s, o, token, x, s->own_inputs[i] + token * cols, s->workers[worker].scratch);
@@ -177,11 +189,12 @@ static void prepare_token(void *context, size_t token, size_t worker) {
 
 static void add_addends(const job *j, const operand *o, size_t first, size_t rows, float *out, size_t stride,
                         const qr_worker *worker) {
-    float *thin = worker->products[2];
-    multiply_thin(j->session, qf_addends(&o->module->tensor), o->addend_input, o->input.tokens,
+    float *thin = worker->products[2], factor = o->adapter.scale != 0 ? o->adapter.scale : 1;
+    multiply_thin(j->session, o->adapter.scale != 0 ? o->adapter.up : qf_addends(&o->module->tensor),
+                  o->addend_input, o->input.tokens,
                   (qr_product){NULL, NULL, first, first + rows, thin, rows, worker->scratch});
     for (size_t token = 0; token < o->input.tokens; token++)
-        j->session->kernels->add_scaled(out + token * stride, thin + token * rows, 1, rows);
+        j->session->kernels->add_scaled(out + token * stride, thin + token * rows, factor, rows);
 }
 
 /* Computes the task's rows of one matrix, addends and bias included, and returns how many there were. */
@@ -192,7 +205,8 @@ static size_t multiply(const job *j, const operand *o, size_t first, float *out,
     first += j->projection->first_row;
     o->matmul.multiply(
         &(qr_product){&o->weights, &o->input, first, first + rows, out, stride, worker->scratch});
-    if (module->tensor.outliers || module->tensor.rank) add_addends(j, o, first, rows, out, stride, worker);
+    if (module->tensor.outliers || module->tensor.rank || o->adapter.scale != 0)
+        add_addends(j, o, first, rows, out, stride, worker);
     if (!module->bias) return rows;
     float bias[QR_MOST_BATCH_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);

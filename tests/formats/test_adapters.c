@@ -1,10 +1,11 @@
 /* Merging the adapters of testdata/adapters, against PEFT. */
 #include "formats/amend.h"
-#include "tests/support/conversion.h"
+#include "tests/support/calibration.h"
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"
 
 #include <glob.h>
+#include <unistd.h>
 
 const char suite_name[] = "adapters";
 
@@ -84,9 +85,103 @@ START_TEST(ternary_and_converted_weights_take_no_adapter) {
 }
 END_TEST
 
+#define ADAPTER "testdata/adapters/all-linear"
+
+START_TEST(a_conversion_gives_them_too) {
+    recording r = load_recording(adapters.gl_pathv[_i]);
+    CONVERT(base_of(r.directory), "--adapter", r.directory, "-t", "f32");
+    assert_recorded(&r, replay(&r, OUT, exact_options(NULL), r.tokens));
+    output_of(RUN("qquant", "verify", OUT, "--source", base_of(r.directory), "--adapter", r.directory));
+}
+END_TEST
+
+START_TEST(an_export_holds_the_merged_weights) {
+    recording r = load_recording("testdata/adapters/grown-embedding-apart");
+    output_of(RUN("qquant", "export", base_of(r.directory), "--adapter", r.directory, "--to", "safetensors",
+                  "-o", OUT));
+    assert_recorded(&r, replay(&r, OUT, exact_options(NULL), r.tokens));
+}
+END_TEST
+
+static char *base_with_adapter(void) {
+    char *base = letter_model("llama-linear", "root/source");
+    static const char *const files[] = {"adapter_config.json", "adapter_model.safetensors"};
+    for (size_t i = 0; i < QF_COUNT(files); i++) {
+        size_t size;
+        char *bytes = read_file(format_text(ADAPTER "/%s", files[i]), &size);
+        write_file(format_text("%s/%s", base, files[i]), bytes, size);
+    }
+    return base;
+}
+
+START_TEST(an_adapter_beside_the_weights_needs_a_choice) {
+    nested_path("root/source");
+    char *base = base_with_adapter();
+    assert_failed(RUN("qquant", "convert", base, "-o", OUT), 1, "to merge it, or --no-adapter");
+    assert_failed(RUN("qrun", "logits", base, "--ids", "1"), 1, "to merge it, or --no-adapter");
+    assert_failed(RUN("qrun", "logits", base, "--ids", "1", "--no-adapter", "--adapter", base), 1,
+                  "not both");
+    ck_assert_str_eq(output_of(RUN("qrun", "logits", base, "--ids", "1", "--no-adapter")),
+                     output_of(RUN("qrun", "logits", base_of(ADAPTER), "--ids", "1")));
+    ck_assert_str_eq(output_of(RUN("qrun", "logits", base, "--ids", "1", "--adapter", base)),
+                     output_of(RUN("qrun", "logits", base_of(ADAPTER), "--ids", "1", "--adapter", ADAPTER)));
+    CONVERT(base, "--no-adapter");
+    output_of(RUN("qquant", "verify", OUT, "--source", base));
+}
+END_TEST
+
+START_TEST(an_adapter_alone_is_refused_with_the_name_of_its_base) {
+    char *adapter = copy_directory(ADAPTER, "adapter");
+    ck_assert_int_eq(unlink(scratch_path("adapter/expected.safetensors")), 0);
+    assert_failed(RUN("qquant", "convert", adapter, "-o", OUT), 1, "name its base (llama-linear)");
+    assert_failed(RUN("qquant", "convert", ADAPTER "/adapter_model.safetensors", "-o", OUT), 1,
+                  "name its base (llama-linear)");
+}
+END_TEST
+
+START_TEST(nothing_is_compared_with_other_weights) {
+    nested_path("root/source");
+    char *base = letter_model("llama-linear", "root/source"), *other = copy_directory(ADAPTER, "other");
+    update_json_file(scratch_path("other/adapter_config.json"), requote("{'lora_alpha':7}"));
+    write_text(TEXT, letter_text(600, 1));
+#define BATCH "qquant", "batch", scratch_path("root"), "-o", OUT, "-t", "f32"
+    output_of(RUN(BATCH, "--adapter", ADAPTER, "--text", TEXT));
+    assert_contains(output_of(RUN(BATCH, "--adapter", ADAPTER)), "1 current");
+    assert_failed(RUN(BATCH), 1, "converted with an adapter, all-linear");
+    assert_failed(RUN(BATCH, "--adapter", other), 1, "converted with another adapter");
+    char *model = scratch_path("out/source/f32");
+    assert_failed(RUN("qquant", "verify", model, "--source", base), 3, "converted with an adapter");
+    assert_failed(RUN("qquant", "verify", model, "--source", base, "--adapter", other), 3, "another adapter");
+#define EVAL "qquant", "eval", model, "--reference", base, "--text", TEXT, "--json", "--kv", "f32"
+    assert_failed(RUN(EVAL), 1, "converted with an adapter");
+    assert_failed(RUN(EVAL, "--adapter", other), 1, "another adapter");
+    json_t *result = parse_json(output_of(RUN(EVAL, "--adapter", ADAPTER)));
+    ck_assert(json_is_true(json_object_get(result, "reference_is_source")));
+    ck_assert_double_lt(number_at(result, "kl_mean"), 1e-8);
+}
+END_TEST
+
+START_TEST(calibration_fits_the_merged_weights_with_the_adapters_tokenizer) {
+    char *adapter = copy_directory(ADAPTER, "adapter"), *lender = letter_model("llama-linear", "lender");
+    write_text(scratch_path("adapter/tokenizer.json"),
+               read_file(format_text("%s/tokenizer.json", lender), NULL));
+    write_text(TEXT, letter_text(FITTED_TOKENS + HELD_OUT_TOKENS, 1));
+    CONVERT(base_of(ADAPTER), "--adapter", adapter, "-t", "int8", CALIBRATED);
+    recording r = load_recording(ADAPTER);
+    assert_logits_near(replay(&r, OUT, exact_options(NULL), r.tokens), r.logits, r.tokens, r.vocab,
+                       INT8_TOLERANCE, "calibrated");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     glob("testdata/adapters/*", GLOB_NOCHECK, NULL, &adapters);
     tcase_add_loop_test(tests, a_merged_model_gives_the_logits_of_peft, 0, (int)adapters.gl_pathc);
     tcase_add_loop_test(tests, what_cannot_be_merged_is_refused_by_name, 0, QF_COUNT(refusals));
+    tcase_add_loop_test(tests, a_conversion_gives_them_too, 0, (int)adapters.gl_pathc);
+    tcase_add_test(tests, an_export_holds_the_merged_weights);
+    tcase_add_test(tests, an_adapter_beside_the_weights_needs_a_choice);
+    tcase_add_test(tests, an_adapter_alone_is_refused_with_the_name_of_its_base);
+    tcase_add_test(tests, nothing_is_compared_with_other_weights);
+    tcase_add_test(tests, calibration_fits_the_merged_weights_with_the_adapters_tokenizer);
     tcase_add_test(tests, ternary_and_converted_weights_take_no_adapter);
 }

@@ -127,7 +127,8 @@ END_TEST
 
 static const char *const idle_metadata[][2] = {
     {"qwen2", "{'qwen2.context_length': null, 'qwen2.rope.scaling.factor': 0.0}"},
-    {"qwen2", "{'qwen2.context_length': 0, 'qwen2.rope.scale_linear': 0.0, 'qwen2.rope.scaling.attn_factor': 1.0}"},
+    {"qwen2",
+     "{'qwen2.context_length': 0, 'qwen2.rope.scale_linear': 0.0, 'qwen2.rope.scaling.attn_factor': 1.0}"},
     {"llama-yarn", "{'llama.rope.scaling.yarn_attn_factor': 0.878}"},
     {"gpt2", "{'gpt2.context_length': null}"},
 };
@@ -135,6 +136,72 @@ static const char *const idle_metadata[][2] = {
 START_TEST(a_gguf_goes_on_where_llama_cpp_does) {
     CONVERT(change_gguf(gguf_path(idle_metadata[_i][0]), idle_metadata[_i][1]), "-t", "f32");
     assert_gives_recording(idle_metadata[_i][0], scratch_path("out"));
+}
+END_TEST
+
+START_TEST(a_key_or_class_of_its_own_is_refused_until_it_is_ignored) {
+    char *directory = copy_model("llama-bias");
+    update_json_file(scratch_path("model/config.json"),
+                     requote("{'auto_map':{'AutoModelForCausalLM':'own.Looped'},'loops':2}"));
+    assert_failed(RUN("qrun", "logits", directory, "--ids", "1"), 1, "--ignore-key auto_map");
+    assert_failed(RUN("qquant", "convert", directory, "-o", OUT, "--ignore-key", "auto_map"), 1,
+                  "--ignore-key loops");
+    CONVERT(directory, "-t", "f32", "--ignore-key", "auto_map", "--ignore-key", "loops");
+    assert_gives_recording("llama-bias", OUT);
+    output_of(RUN("qquant", "verify", OUT, "--source", directory));
+}
+END_TEST
+
+START_TEST(a_ggufs_key_can_be_ignored_too) {
+    char *path = change_gguf(gguf_path("qwen2"), "{'qwen2.pooling_type': 3}");
+    assert_failed(RUN("qquant", "convert", path, "-o", OUT), 1, "--ignore-key pooling_type");
+    CONVERT(path, "-t", "f32", "--ignore-key", "pooling_type");
+    assert_gives_recording("qwen2", OUT);
+    output_of(RUN("qquant", "verify", OUT, "--source", path));
+}
+END_TEST
+
+/* The release converted configs with any keys, and its manifests have no list of ignored ones. */
+START_TEST(a_released_conversion_opens_whatever_its_keys) {
+    qf_store store;
+    qf_error err;
+    assert_ok(qf_store_open(&store, "testdata/frozen/v1-int4/model", &err), err);
+    assert_ok(qf_store_load_config(&store, &store.config, &err), err);
+    json_object_update(store.config, parse_json(requote("{'loops':2,'architectures':['Looped']}")));
+    qr_model *model = qr_model_of_store(&store, &err);
+    assert_ok(model, err);
+    qr_model_close(model);
+}
+END_TEST
+
+START_TEST(an_unknown_model_type_is_converted_only_on_request) {
+    char *directory = copy_model("llama-bias");
+    update_json_file(scratch_path("model/config.json"), requote("{'model_type':'mamba'}"));
+    run_result refused = RUN("qquant", "convert", directory, "-o", OUT);
+    assert_failed(refused, 1, "\"mamba\" is not supported");
+    assert_contains(refused.err, "--any-architecture");
+    assert_contains(warnings_of(CONVERT(directory, "--any-architecture")), "qrun can't run the result");
+    output_of(RUN("qquant", "verify", OUT, "--source", directory));
+}
+END_TEST
+
+static const char *const text_files[] = {"tokenizer.json", "tokenizer_config.json", "generation_config.json"};
+
+START_TEST(a_cut_off_file_is_refused_before_any_work) {
+    char *directory = letter_model("llama-bias", "model");
+    write_text(format_text("%s/%s", directory, text_files[_i]), requote("{'model': {'ty"));
+    assert_failed(RUN("qquant", "convert", directory, "-o", OUT), 1, text_files[_i]);
+    ck_assert_int_ne(access(OUT, F_OK), 0);
+}
+END_TEST
+
+START_TEST(other_files_of_weights_are_mentioned) {
+    char *directory = copy_model("llama-bias");
+    write_text(scratch_path("model/consolidated.safetensors"), "");
+    write_text(scratch_path("model/training_args.bin"), "");
+    assert_contains(RUN("qquant", "convert", directory, "-o", OUT).err,
+                    "passing over consolidated.safetensors, expected.safetensors\n");
+    assert_contains(output_of(RUN("qquant", "inspect", directory)), "Passed over: consolidated.safetensors");
 }
 END_TEST
 
@@ -148,6 +215,12 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, an_index_of_the_single_file_or_of_nothing_is_no_second_checkpoint, 0,
                         QF_COUNT(idle_indexes));
     tcase_add_loop_test(tests, a_gguf_goes_on_where_llama_cpp_does, 0, QF_COUNT(idle_metadata));
+    tcase_add_test(tests, a_key_or_class_of_its_own_is_refused_until_it_is_ignored);
+    tcase_add_test(tests, a_ggufs_key_can_be_ignored_too);
+    tcase_add_test(tests, a_released_conversion_opens_whatever_its_keys);
+    tcase_add_test(tests, an_unknown_model_type_is_converted_only_on_request);
+    tcase_add_loop_test(tests, a_cut_off_file_is_refused_before_any_work, 0, QF_COUNT(text_files));
+    tcase_add_test(tests, other_files_of_weights_are_mentioned);
     tcase_add_test(tests, a_variants_index_is_found);
     tcase_add_test(tests, a_cached_model_needs_no_organisation);
 }

@@ -41,7 +41,7 @@ START_TEST(drops_only_a_leading_bom_and_the_cr_of_crlf) {
                                            {"\uFEFF", ""},
                                            {"é 日本 😀\n", "é 日本 😀\n"},
                                            {"\uFEFFone\r\n\r\ntwo\r\n", "one\n\ntwo\n"},
-                                           {"x\uFEFFy\rz\r", "x\uFEFFy\rz\r"}};
+                                           {"x\uFEFFy\rz\n\r", "x\uFEFFy\rz\n\r"}};
     for (size_t i = 0; i < QF_COUNT(cases); i++) assert_reads(save(cases[i][0], _i), LIMIT, cases[i][1]);
 }
 END_TEST
@@ -96,7 +96,13 @@ START_TEST(reads_a_pipe_on_standard_input) {
 }
 END_TEST
 
+START_TEST(a_text_without_lf_has_its_lines_end_in_cr) {
+    assert_reads(save("a\rb\r", false), LIMIT, "a\nb\n");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_text_without_lf_has_its_lines_end_in_cr);
     tcase_add_loop_test(tests, drops_only_a_leading_bom_and_the_cr_of_crlf, 0, 2); /* plain, gzipped */
     tcase_add_loop_test(tests, the_limit_is_exact, 0, 2);
     tcase_add_test(tests, names_the_line_that_is_not_utf8);

@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     qf_error err;
     qf_store store;
-    if (qq_gguf_open(&store, path, &err)) {
+    if (qq_gguf_open(&store, path, &(qf_amendments){0}, &err)) {
         use_store(&store);
         qr_tokenizer_close(qr_tokenizer_of_store(&store, &err));
     }

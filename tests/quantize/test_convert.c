@@ -250,7 +250,7 @@ END_TEST
 
 START_TEST(a_cache_snapshot_of_links_stands_alone) {
     const char *blobs = copy_directory("testdata/models/qwen3", "blobs"); /* in shards */
-    const char *extras[] = {"tokenizer.json", "chat_template.jinja", "License.txt", "README.md"};
+    const char *extras[] = {"vocab.txt", "chat_template.jinja", "License.txt", "README.md"};
     for (size_t i = 0; i < QF_COUNT(extras); i++)
         write_text(format_text("%s/%s", blobs, extras[i]), extras[i]);
     const char *snapshot = scratch_path("models--org--tiny/snapshots/abc");
@@ -263,9 +263,9 @@ START_TEST(a_cache_snapshot_of_links_stands_alone) {
     ck_assert_str_eq(text_at(CONVERT(snapshot), "source"), "org/tiny");
     ck_assert_int_eq(rename(blobs, scratch_path("gone")), 0);
     ck_assert_str_eq(list_directory(scratch_path("out")),
-                     "License.txt chat_template.jinja config.json manifest.json report.json tokenizer.json "
+                     "License.txt chat_template.jinja config.json manifest.json report.json vocab.txt "
                      "weights.codes weights.floats weights.scales ");
-    ck_assert_str_eq(read_file(scratch_path("out/tokenizer.json"), NULL), "tokenizer.json");
+    ck_assert_str_eq(read_file(scratch_path("out/vocab.txt"), NULL), "vocab.txt");
 }
 END_TEST
 

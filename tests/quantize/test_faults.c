@@ -89,7 +89,8 @@ static void write_sources(size_t version) {
         char *directory = scratch_path(format_text("v%zu/%s", version, model_names[model]));
         ck_assert_int_eq(mkdir(directory, 0777), 0);
         write_safetensors(format_text("%s/model.safetensors", directory), tensors, QF_COUNT(tensors));
-        write_text(format_text("%s/config.json", directory), format_text("{\"version\": %zu}", version));
+        write_text(format_text("%s/added_tokens.json", directory),
+                   format_text("{\"version\": %zu}", version));
     }
 }
 

@@ -262,8 +262,9 @@ END_TEST
 
 START_TEST(a_plan_for_gguf_looks_at_what_will_be_written) {
     const char *unnamed = "testdata/tokenizers/falcon3-style";
-    assert_failed(RUN("qquant", "convert", every_type, "--dry-run", "--for=gguf", "--tokenizer", unnamed), 1,
-                  "cut into words");
+    assert_failed(
+        RUN("qquant", "convert", gguf_path("gpt2-style"), "--dry-run", "--for=gguf", "--tokenizer", unnamed),
+        1, "cut into words");
     assert_failed(RUN("qquant", "convert", every_type, "--dry-run", "--for=gguf", "--target-bpw=6"), 1,
                   "needs a tokenizer");
     write_exportable_inputs();

@@ -191,8 +191,8 @@ START_TEST(a_batch_measures_each_model_once) {
     assert_same_directories(scratch_path("alone"), scratch_path("out/a/6.5bpw"));
     ck_assert_str_eq(job_column(JOBS(0, "--calibration-tokens=128", "--target-bpw=7"), "status"),
                      "current current ");
-    ck_assert_str_eq(job_column(JOBS(0, "--calibration-tokens=64", "--target-bpw=7"), "status"),
-                     "converted converted ");
+    ck_assert_str_eq(job_column(JOBS(1, "--calibration-tokens=64", "--target-bpw=7"), "status"),
+                     "failed failed ");
 }
 END_TEST
 

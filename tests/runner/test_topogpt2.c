@@ -148,14 +148,17 @@ START_TEST(another_base_is_found_from_the_frequencies_or_their_sines) {
     enum { PAIRS = 6 };
     float frequencies[PAIRS], sines[2][2 * PAIRS] = {0};
     for (int i = 0; i < PAIRS; i++) sines[1][i] = sinf(frequencies[i] = 1 / powf(125000, (float)i / PAIRS));
-    const char *model = without_frequencies(_i ? &(test_tensor){"layers.0.attn.rope.sin_cache", "F32", "[2, 12]", sines, sizeof sines} : NULL);
+    const char *model = without_frequencies(
+        _i ? &(test_tensor){"layers.0.attn.rope.sin_cache", "F32", "[2, 12]", sines, sizeof sines} : NULL);
     write_text(scratch_path("source/state.json"), requote("{'config': {'N_HEADS': 4}}"));
     if (!_i)
         change_safetensors(scratch_path("source/model.safetensors"),
                            (test_tensor){FREQUENCIES, "F32", "[6]", frequencies, sizeof frequencies});
     CONVERT(model, "-t", "f32");
-    ck_assert_double_eq(number_at(parse_json(read_file(scratch_path("out/config.json"), NULL)), "rope_theta"), 125000);
-    ck_assert_str_ne(output_of(RUN("qrun", "logits", model, "--ids", "1,2")), output_of(RUN("qrun", "logits", TINY, "--ids", "1,2")));
+    ck_assert_double_eq(number_at(parse_json(read_file(scratch_path("out/config.json"), NULL)), "rope_theta"),
+                        125000);
+    ck_assert_str_ne(output_of(RUN("qrun", "logits", model, "--ids", "1,2")),
+                     output_of(RUN("qrun", "logits", TINY, "--ids", "1,2")));
 }
 END_TEST
 
@@ -232,8 +235,8 @@ END_TEST
 
 START_TEST(a_tokenizer_with_too_many_ids_is_named) {
     const char *own = letter_model("qwen2", "source"), *other = "testdata/tokenizers/gpt2-style";
-    assert_contains(warnings_of(CONVERT(own, "--tokenizer", other)), "may be another model's");
-    output_of(RUN("qquant", "verify", OUT, "--source", own));
+    assert_failed(RUN("qquant", "convert", own, "-o", OUT, "--tokenizer", other), 1,
+                  "may be another model's");
     assert_failed(RUN("qrun", "generate", own, "-pA", "-n1", "--tokenizer", other), 1,
                   "may be another model's");
 }
