@@ -40,6 +40,7 @@ LEVELS_aarch64 := neon
 FOREIGN := $(foreach level,$(filter-out $(LEVELS_$(ARCH)),$(LEVELS_x86_64) $(LEVELS_aarch64)),%_$(level).c)
 isa_flags = $(ISA_$(lastword $(subst _, ,$(basename $(notdir $1)))))
 
+rooms = $(shell find $1 -type d)
 sources = $(filter-out $(FOREIGN),$(sort $(wildcard $(addsuffix /*.c,$1))))
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(call sources,$1))
 
@@ -81,10 +82,10 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 
 $(LEVELS_$(ARCH):%=$(BUILD)/obj/runner/kernels/level_%.o) $(BUILD)/obj/quantize/calibrate/solver.o: COMPILE += $(HOT_CFLAGS)
 
-$(LIBQFORMAT): $(call objects,pack formats formats/families)
-$(LIBRUNNER): $(call objects,runner runner/chat runner/kernels runner/model runner/template runner/text)
+$(LIBQFORMAT): $(call objects,pack $(call rooms,formats))
+$(LIBRUNNER): $(call objects,$(filter-out %/command %/library %/dropin %/cli,$(call rooms,runner)))
 $(LIBCLI): $(call objects,runner/cli)
-$(LIBQUANTIZE): $(call objects,quantize $(filter-out quantize/command,$(patsubst %/,%,$(wildcard quantize/*/))))
+$(LIBQUANTIZE): $(call objects,$(filter-out %/command,$(call rooms,quantize)))
 $(BUILD)/obj/%.a: | $(DEPS)
 	@mkdir -p $(@D) && rm -f $@
 	$(call show,archive $@) $(AR) rcs $@ $^
@@ -95,8 +96,8 @@ $(BUILD)/bin/qquant: $(call objects,quantize/command) $(LIBQUANTIZE) $(LIBCLI) $
 	$(call link,-ldl)
 
 # The pool uses a little of file.c. Sections let the linker drop the rest, and with it the need for libdeflate.
-$(BUILD)/obj/formats/file.o: COMPILE += -ffunction-sections
-$(BUILD)/obj/formats/file.o: Makefile
+$(BUILD)/obj/formats/base/file.o: COMPILE += -ffunction-sections
+$(BUILD)/obj/formats/base/file.o: Makefile
 
 # nodelete: the library's threads outlive a dlclose.
 $(DROPIN): $(call objects,runner/dropin) $(LIBRUNNER) $(LIBQFORMAT)
@@ -149,26 +150,26 @@ check-install: dist
 
 ## Tests
 
-# Each tests/*/test_*.c is a Check suite and a program of its own.
-SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c)))
+# Each test_*.c under tests/ is a Check suite and a program of its own.
+SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c tests/*/*/test_*.c)))
 LIBSUPPORT := $(BUILD)/obj/libsupport.a
 export QQ_BIN := $(abspath $(BUILD)/bin)
 
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$$($(PKG_CONFIG) --libs check) -ldl $(ORACLE_LIBS))
-$(BUILD)/tests/quantize/test_fit: private ORACLE_LIBS := -llapacke -lopenblas
+$(BUILD)/tests/quantize/calibrate/test_fit: private ORACLE_LIBS := -llapacke -lopenblas
 
-# qquant again, with its calls to the filesystem going through tests/quantize/fault_shim.c.
+# qquant again, with its calls to the filesystem going through tests/quantize/convert/fault_shim.c.
 WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
 $(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call objects,quantize/command) \
                             $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$(WRAPPED:%=-Xlinker --wrap=%) -ldl)
 
-$(BUILD)/tests/quantize/test_faults: | $(BUILD)/bin/qquant-faults
-$(BUILD)/tests/runner/test_dropin: | $(DROPIN)
-$(BUILD)/tests/runner/test_mishaps: | $(BUILD)/lib/failing_malloc.so
-$(BUILD)/lib/failing_malloc.so: tests/runner/failing_malloc.c | $(DEPS)
+$(BUILD)/tests/quantize/convert/test_faults: | $(BUILD)/bin/qquant-faults
+$(BUILD)/tests/runner/dropin/test_dropin: | $(DROPIN)
+$(BUILD)/tests/runner/command/test_mishaps: | $(BUILD)/lib/failing_malloc.so
+$(BUILD)/lib/failing_malloc.so: tests/runner/command/failing_malloc.c | $(DEPS)
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O1 -fPIC -shared $< -o $@
 $(addprefix $(BUILD)/tests/runner/test_,library recurrent integrity): $(call objects,runner/library)
 
@@ -206,7 +207,7 @@ fuzz:
 
 ## Kernel levels that this CPU may lack
 
-KERNEL_SUITES := tests/runner/test_kernels tests/runner/test_matmul
+KERNEL_SUITES := tests/runner/kernels/test_kernels tests/runner/kernels/test_matmul
 EMULATED := $(KERNEL_SUITES:%=$(BUILD)/emulated/%)
 ARM_SUITES := $(addprefix $(BUILD)/arm/,$(KERNEL_SUITES) tests/pack/test_encodings)
 .PHONY: check-levels check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
@@ -232,7 +233,7 @@ check-emulated-vnni: $(EMULATED)
 # Likewise these three. They depend on a real level for the sake of its headers.
 PORTABLE := $(KERNEL_SUITES:%=$(BUILD)/portable/%)
 PORTABLE_LEVELS := $(BUILD)/portable/avx512.o $(BUILD)/portable/vnni.o
-$(PORTABLE_LEVELS): tests/runner/portable_level.c $(BUILD)/obj/runner/kernels/level_avx512.o
+$(PORTABLE_LEVELS): tests/runner/kernels/portable_level.c $(BUILD)/obj/runner/kernels/level_avx512.o
 	@mkdir -p $(@D)
 	$(call show,compile $@) $(COMPILE) -O1 -g0 -DQF_UNROLL= -Wno-psabi $(if $(findstring vnni,$(@F)),-DWITH_VNNI) -c $< -o $@
 $(BUILD)/portable/levels.o: runner/kernels/levels.c $(BUILD)/obj/runner/kernels/levels.o

@@ -25,11 +25,13 @@ QF_INLINE void load_values(const qf_tensor *t, size_t row, size_t first, size_t 
         memcpy(&stored, at, sizeof stored);                                                                  \
         return WIDEN(stored);                                                                                \
     }                                                                                                        \
-    QF_VECTORIZED static void load_##NAME(const qf_tensor *t, size_t row, size_t first, size_t count,        \
-                                          float *values) {                                                   \
+    QF_VECTORIZED(void, load_##NAME,                                                                         \
+                  (const qf_tensor *t, size_t row, size_t first, size_t count, float *values),               \
+                  (t, row, first, count, values)) {                                                          \
         load_values(t, row, first, count, values, sizeof(STORED), load_one_##NAME);                          \
     }                                                                                                        \
-    QF_VECTORIZED static void store_##NAME(const qf_buffer *b, size_t row, const float *restrict values) {   \
+    QF_VECTORIZED(void, store_##NAME, (const qf_buffer *b, size_t row, const float *restrict values),        \
+                  (b, row, values)) {                                                                        \
         size_t cols = b->tensor.cols;                                                                        \
         uint8_t *data = b->part[QF_PART_VALUES] + row * cols * sizeof(STORED);                               \
         for (size_t i = 0; i < cols; i++) {                                                                  \

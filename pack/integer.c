@@ -7,10 +7,10 @@ size_t qf_tiled_code_bytes(const qf_tensor *t, qf_part part) {
     return qf_ceil_div(t->rows, QF_TILE_ROWS) * qf_tile_code_bytes(t->cols, t->encoding->bits);
 }
 
-/* `words` is a row's word in the first line of a step. Codes come out unsigned. */
-QF_INLINE void unpack_step(uint8_t *restrict codes, const uint32_t *restrict words, unsigned bits) {
+/* `words` is a row's word in the first line of a slab. Codes come out unsigned. */
+QF_INLINE void unpack_slab(uint8_t *restrict codes, const uint32_t *restrict words, unsigned bits) {
     QF_UNROLL
-    for (unsigned quad = 0; quad < QF_STEP_QUADS; quad++) {
+    for (unsigned quad = 0; quad < QF_SLAB_QUADS; quad++) {
         uint32_t four = 0;
         QF_UNROLL
         for (unsigned digit = 0; digit < 4; digit++) {
@@ -23,10 +23,10 @@ QF_INLINE void unpack_step(uint8_t *restrict codes, const uint32_t *restrict wor
 }
 
 /* Flipping the top bit of a two's-complement code adds the bias. */
-QF_INLINE void pack_step(uint32_t *restrict words, const int8_t *restrict codes, unsigned bits) {
+QF_INLINE void pack_slab(uint32_t *restrict words, const int8_t *restrict codes, unsigned bits) {
     uint32_t lines[8] = {0};
     QF_UNROLL
-    for (unsigned quad = 0; quad < QF_STEP_QUADS; quad++) {
+    for (unsigned quad = 0; quad < QF_SLAB_QUADS; quad++) {
         uint32_t four;
         memcpy(&four, codes + (size_t)4 * quad, 4);
         four ^= 0x01010101U << (bits - 1);
@@ -43,13 +43,13 @@ QF_INLINE void pack_step(uint32_t *restrict words, const int8_t *restrict codes,
 
 QF_INLINE void load_codes(const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes,
                           unsigned bits) {
-    const uint32_t *words = (const uint32_t *)(t->part[QF_PART_CODES] + qf_step_offset(t, row, first));
-    uint8_t *biased = (uint8_t *)codes, last[QF_STEP_COLS];
+    const uint32_t *words = (const uint32_t *)(t->part[QF_PART_CODES] + qf_slab_offset(t, row, first));
+    uint8_t *biased = (uint8_t *)codes, last[QF_SLAB_COLS];
     size_t col = 0;
-    for (; col + QF_STEP_COLS <= count; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
-        unpack_step(biased + col, words, bits);
+    for (; col + QF_SLAB_COLS <= count; col += QF_SLAB_COLS, words += (size_t)bits * QF_TILE_ROWS)
+        unpack_slab(biased + col, words, bits);
     if (col < count) {
-        unpack_step(last, words, bits);
+        unpack_slab(last, words, bits);
         memcpy(biased + col, last, count - col);
     }
     for (size_t i = 0; i < count; i++) biased[i] -= 1U << (bits - 1);
@@ -57,14 +57,14 @@ QF_INLINE void load_codes(const qf_tensor *t, size_t row, size_t first, size_t c
 
 QF_INLINE void store_codes(const qf_buffer *b, size_t row, size_t first, size_t cols, const int8_t *codes,
                            unsigned bits) {
-    uint32_t *words = (uint32_t *)(b->part[QF_PART_CODES] + qf_step_offset(&b->tensor, row, first));
+    uint32_t *words = (uint32_t *)(b->part[QF_PART_CODES] + qf_slab_offset(&b->tensor, row, first));
     size_t col = 0;
-    for (; col + QF_STEP_COLS <= cols; col += QF_STEP_COLS, words += (size_t)bits * QF_TILE_ROWS)
-        pack_step(words, codes + col, bits);
+    for (; col + QF_SLAB_COLS <= cols; col += QF_SLAB_COLS, words += (size_t)bits * QF_TILE_ROWS)
+        pack_slab(words, codes + col, bits);
     if (col < cols) {
-        int8_t last[QF_STEP_COLS] = {0};
+        int8_t last[QF_SLAB_COLS] = {0};
         memcpy(last, codes + col, cols - col);
-        pack_step(words, last, bits);
+        pack_slab(words, last, bits);
     }
 }
 
@@ -74,8 +74,9 @@ void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t cou
 
 /* Defines the encoding qf_intBITS. */
 #define INTEGER_ENCODING(BITS)                                                                               \
-    QF_VECTORIZED static void load_int##BITS(const qf_tensor *t, size_t row, size_t first, size_t count,     \
-                                             int8_t *codes) {                                                \
+    QF_VECTORIZED(void, load_int##BITS,                                                                      \
+                  (const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes),               \
+                  (t, row, first, count, codes)) {                                                           \
         load_codes(t, row, first, count, codes, BITS);                                                       \
     }                                                                                                        \
     static void store_int##BITS(const qf_buffer *b, size_t row, const int8_t *codes) {                       \

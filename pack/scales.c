@@ -2,7 +2,7 @@
  *
  * For f16 the range is the power of two that puts the tile's largest scale near the top of f16, so no
  * magnitude overflows and small scales stay precise. A signed byte q stands for q cubed: that has a sign and
- * a zero, steps of 2.4% at the top and 6% a sixteenth of the way down, and takes two products to decode. */
+ * a zero, slabs of 2.4% at the top and 6% a sixteenth of the way down, and takes two products to decode. */
 #include "pack/scales.h"
 
 #include "pack/half.h"
@@ -40,7 +40,7 @@ QF_INLINE float cube(float q) {
     return q * q * q;
 }
 
-/* A third of the exponent is close enough for three of Newton's steps. Unlike cbrtf, this vectorises and
+/* A third of the exponent is close enough for three of Newton's slabs. Unlike cbrtf, this vectorises and
  * is the same in every C library. */
 QF_INLINE float nearest_byte(float value) {
     float magnitude = fabsf(value);
@@ -48,7 +48,7 @@ QF_INLINE float nearest_byte(float value) {
     magnitude = magnitude > 0.1F ? magnitude : 0.1F; /* still rounds to 0 */
     float root =
         qf_bits_float((uint32_t)(int32_t)((float)(int32_t)qf_float_bits(magnitude) / 3) + (85U << 23));
-    for (int step = 0; step < 3; step++) root = (2 * root + magnitude / (root * root)) / 3;
+    for (int slab = 0; slab < 3; slab++) root = (2 * root + magnitude / (root * root)) / 3;
     return copysignf((float)(int32_t)(root + 0.5F), value) + 0.0F;
 }
 
@@ -58,8 +58,10 @@ QF_INLINE uint16_t nearest_half(float value, float range) {
     return half - (fabsf(qf_f16_to_f32(half) * range) == INFINITY); /* rounded up past the largest f32 */
 }
 
-QF_VECTORIZED static void load_row(const qf_tensor *t, qf_part part, size_t row, size_t first, size_t count,
-                                   float *restrict values) {
+QF_VECTORIZED(void, load_row,
+              (const qf_tensor *t, qf_part part, size_t row, size_t first, size_t count,
+               float *restrict values),
+              (t, part, row, first, count, values)) {
     scale_places at = places_of(t, row);
     const void *stored = t->part[part] + (at.first + first * at.stride) * qf_scale_size(t->scale_type);
     if (t->scale_type == QF_SCALE_F32) {
@@ -92,7 +94,8 @@ float qf_scale_range(const qf_tensor *t, float largest) {
     return fmaxf(range, 0x1p-126F);
 }
 
-QF_VECTORIZED static void snap(qf_scale_type type, float range, float *values, size_t count) {
+QF_VECTORIZED(void, snap, (qf_scale_type type, float range, float *values, size_t count),
+              (type, range, values, count)) {
     if (type == QF_SCALE_F16)
         for (size_t i = 0; i < count; i++) values[i] = qf_f16_to_f32(nearest_half(values[i], range)) * range;
     if (type == QF_SCALE_BYTE)
@@ -103,8 +106,9 @@ void qf_snap_scales(qf_scale_type type, float range, float *values, size_t count
     snap(type, range, values, count);
 }
 
-QF_VECTORIZED static void store_row(const qf_buffer *b, qf_part part, size_t row, float range,
-                                    const float *restrict values) {
+QF_VECTORIZED(void, store_row,
+              (const qf_buffer *b, qf_part part, size_t row, float range, const float *restrict values),
+              (b, part, row, range, values)) {
     const qf_tensor *t = &b->tensor;
     scale_places at = places_of(t, row);
     size_t count = qf_row_groups(t);
@@ -130,7 +134,7 @@ void qf_store_in_range(const qf_buffer *b, qf_part part, size_t tile, float rang
     snap(t->scale_type, range, values, rows * groups);
 }
 
-QF_VECTORIZED static float largest_of(const float *values, size_t count) {
+QF_VECTORIZED(float, largest_of, (const float *values, size_t count), (values, count)) {
     uint32_t largest = 0; /* magnitudes order as their bits do */
     for (size_t i = 0; i < count; i++) {
         uint32_t magnitude = qf_float_bits(values[i]) & 0x7FFFFFFFU;

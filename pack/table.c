@@ -12,7 +12,8 @@ static void load_codes(const qf_tensor *t, size_t row, size_t first, size_t coun
     for (size_t i = 0; i < count; i++) codes[i] = levels[codes[i] + INDEX_BIAS];
 }
 
-QF_VECTORIZED static void find_indexes(int8_t *restrict indexes, const int8_t *codes, size_t count) {
+QF_VECTORIZED(void, find_indexes, (int8_t *restrict indexes, const int8_t *codes, size_t count),
+              (indexes, codes, count)) {
     for (size_t i = 0; i < count; i++) {
         int8_t index = -INDEX_BIAS;
         QF_UNROLL

@@ -78,8 +78,10 @@ size_t qf_part_offset(const qf_tensor *t, qf_part part, size_t first) {
 enum { CHUNK = 1024 }; /* columns decoded at a time, on the stack */
 
 /* `scales` has one entry for every QF_MIN_GROUP codes. */
-QF_VECTORIZED static void scale_codes(float *restrict values, const int8_t *restrict codes,
-                                      const float *restrict scales, size_t count) {
+QF_VECTORIZED(void, scale_codes,
+              (float *restrict values, const int8_t *restrict codes, const float *restrict scales,
+               size_t count),
+              (values, codes, scales, count)) {
     size_t whole = count / QF_MIN_GROUP;
     for (size_t i = 0; i < count; i++) values[i] = codes[i];
     for (size_t run = 0; run < whole; run++) {
@@ -89,7 +91,8 @@ QF_VECTORIZED static void scale_codes(float *restrict values, const int8_t *rest
     for (size_t i = whole * QF_MIN_GROUP; i < count; i++) values[i] *= scales[whole];
 }
 
-QF_VECTORIZED static void add_offsets(float *restrict values, const float *restrict offsets, size_t count) {
+QF_VECTORIZED(void, add_offsets, (float *restrict values, const float *restrict offsets, size_t count),
+              (values, offsets, count)) {
     for (size_t i = 0; i < count; i++) values[i] += offsets[i / QF_MIN_GROUP];
 }
 

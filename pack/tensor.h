@@ -12,7 +12,7 @@
 
 enum {
     QF_TILE_ROWS = 16, /* rows that are interleaved, and whose group scales share a range */
-    QF_STEP_COLS = 32, /* columns whose integer codes are packed together */
+    QF_SLAB_COLS = 32, /* columns whose integer codes are packed together */
     QF_MIN_GROUP = 16, /* groups are multiples of this */
     QF_MAX_GROUP = 128,
     QF_MAX_ROTATION = 256,

@@ -27,8 +27,9 @@ QF_INLINE uint64_t eight_codes(uint8_t pos, uint8_t neg) {
     return spread_bits(pos & ~neg) | spread_bits(neg & ~pos) * 0xFF;
 }
 
-QF_VECTORIZED static void load_codes(const qf_tensor *t, size_t row, size_t first, size_t count,
-                                     int8_t *restrict codes) {
+QF_VECTORIZED(void, load_codes,
+              (const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *restrict codes),
+              (t, row, first, count, codes)) {
     size_t start = row * qf_plane_row_bytes(t->cols) + first / 8, whole = count / 8;
     const uint8_t *pos = t->part[QF_PART_POS] + start, *neg = t->part[QF_PART_NEG] + start;
     for (size_t i = 0; i < whole; i++) {
@@ -49,7 +50,8 @@ QF_INLINE void store_eight(uint8_t *pos, uint8_t *neg, const int8_t *codes, size
     *neg = gather_bits(eight >> 1);
 }
 
-QF_VECTORIZED static void store_codes(const qf_buffer *b, size_t row, const int8_t *restrict codes) {
+QF_VECTORIZED(void, store_codes, (const qf_buffer *b, size_t row, const int8_t *restrict codes),
+              (b, row, codes)) {
     size_t cols = b->tensor.cols, start = row * qf_plane_row_bytes(cols), whole = cols / 8;
     uint8_t *pos = b->part[QF_PART_POS] + start, *neg = b->part[QF_PART_NEG] + start;
     for (size_t i = 0; i < whole; i++) store_eight(pos + i, neg + i, codes + 8 * i, 8);

@@ -22,7 +22,7 @@ QF_INLINE void butterflies(float *restrict y, const float *restrict x, size_t ha
     }
 }
 
-QF_VECTORIZED static void rotate_block(float *x, size_t block) {
+QF_VECTORIZED(void, rotate_block, (float *x, size_t block), (x, block)) {
     float stages[2][QF_MAX_ROTATION], factor = 1 / sqrtf((float)block);
     size_t at = 0;
     for (size_t i = 0; i < block; i++) stages[at][i] = x[i] * factor;
@@ -35,7 +35,7 @@ void qf_rotate(float *x, size_t count, size_t block) {
     for (size_t first = 0; block && first < count; first += block) rotate_block(x + first, block);
 }
 
-QF_VECTORIZED static void scale_columns(const qf_tensor *t, const float *x, float *y) {
+QF_VECTORIZED(void, scale_columns, (const qf_tensor *t, const float *x, float *y), (t, x, y)) {
     const uint16_t *scales = (const uint16_t *)t->part[QF_PART_COLUMN_SCALES];
     for (size_t col = 0, cols = t->cols; col < cols; col++) y[col] = x[col] * qf_bf16_to_f32(scales[col]);
 }
@@ -59,8 +59,8 @@ void qf_untransform_row(const qf_tensor *t, float *values) {
     if (t->has_column_scales) scale_columns(t, values, values);
 }
 
-QF_VECTORIZED static void add_halves(float *restrict values, const uint16_t *halves, float factor,
-                                     size_t count) {
+QF_VECTORIZED(void, add_halves, (float *restrict values, const uint16_t *halves, float factor, size_t count),
+              (values, halves, factor, count)) {
     for (size_t i = 0; i < count; i++) values[i] += qf_f16_to_f32(halves[i]) * factor;
 }
 

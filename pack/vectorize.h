@@ -4,12 +4,35 @@
 
 #include <stddef.h>
 
-/* Compiles a static function for AVX-512, AVX2 and the baseline; the loader picks one. All give the
- * same results. ThreadSanitizer cannot start with such functions, and clang 14 lacks these targets. */
-#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12 && !defined(__SANITIZE_THREAD__)
-#define QF_VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+/* The widest vectors that functions under QF_VECTORIZED use. It starts as the CPU's. */
+typedef enum { QF_BASELINE, QF_AVX2, QF_AVX512 } qf_vector_level;
+extern qf_vector_level qf_vectors;
+
+/* Lowers it, for the whole process. Call this before starting threads. */
+void qf_limit_vectors(qf_vector_level most);
+
+/* Starts the definition of a static function that is compiled for each of those levels, all of which give the
+ * same results. clang 14 lacks these targets. */
+#if defined(__x86_64__) && !defined(__clang__) && __GNUC__ >= 12
+#define QF_VECTORIZED(type, name, parameters, arguments)                                                     \
+    QF_INLINE type name##_body parameters;                                                                   \
+    __attribute__((target("arch=x86-64-v4"))) static type name##_avx512 parameters {                         \
+        return name##_body arguments;                                                                        \
+    }                                                                                                        \
+    __attribute__((target("arch=x86-64-v3"))) static type name##_avx2 parameters {                           \
+        return name##_body arguments;                                                                        \
+    }                                                                                                        \
+    __attribute__((noinline)) static type name##_baseline parameters {                                       \
+        return name##_body arguments;                                                                        \
+    }                                                                                                        \
+    static type name parameters {                                                                            \
+        return (qf_vectors == QF_AVX512 ? name##_avx512                                                      \
+                : qf_vectors == QF_AVX2 ? name##_avx2                                                        \
+                                        : name##_baseline) arguments;                                        \
+    }                                                                                                        \
+    QF_INLINE type name##_body parameters
 #else
-#define QF_VECTORIZED
+#define QF_VECTORIZED(type, name, parameters, arguments) static type name parameters
 #endif
 
 /* For a function whose constant arguments select code: each call gets its own copy. */

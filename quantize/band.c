@@ -144,7 +144,8 @@ bool qq_scan_band(const qq_band *band, void *scratch, qq_magnitudes *seen, qf_er
 }
 
 /* The floats nearest to FLT_MAX would round to infinity in bf16. */
-QF_VECTORIZED static void limit_to_bf16(const float *values, size_t count, float *restrict limited) {
+QF_VECTORIZED(void, limit_to_bf16, (const float *values, size_t count, float *restrict limited),
+              (values, count, limited)) {
     for (size_t i = 0; i < count; i++)
         limited[i] = fabsf(values[i]) > BF16_MAX ? copysignf(BF16_MAX, values[i]) : values[i];
 }

@@ -1,6 +1,6 @@
 #include "quantize/companions.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 #include "quantize/licences.h"
 #include "quantize/local_paths.h"
 

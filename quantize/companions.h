@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_COMPANIONS_H
 #define QUANTIZE_COMPANIONS_H
 
-#include "formats/companion.h"
+#include "formats/store/companion.h"
 
 typedef struct {
     char name[NAME_MAX + 1];

@@ -1,9 +1,9 @@
 #include "quantize/convert.h"
 
-#include "formats/bitnet.h"
-#include "formats/manifest.h"
-#include "formats/output.h"
-#include "formats/write.h"
+#include "formats/base/output.h"
+#include "formats/base/write.h"
+#include "formats/model/bitnet.h"
+#include "formats/store/manifest.h"
 #include "quantize/calibrate/calibrate.h"
 #include "quantize/calibrate/layout.h"
 #include "quantize/destination.h"

@@ -1,7 +1,8 @@
 #include "quantize/destination.h"
 
-#include "formats/manifest.h"
-#include "formats/tree.h"
+#include "formats/base/tree.h"
+#include "formats/open/open.h"
+#include "formats/store/manifest.h"
 
 #include <dirent.h>
 #include <errno.h>

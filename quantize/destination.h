@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_DESTINATION_H
 #define QUANTIZE_DESTINATION_H
 
-#include "formats/output.h"
+#include "formats/base/output.h"
 #include "quantize/calibrate/workspace.h"
 
 #define QQ_EVAL_NAME "eval.json"

@@ -84,7 +84,8 @@ size_t qq_copying_bytes(const qf_tensor *description) {
     return tile_scale_count(description) * sizeof(float) + description->cols;
 }
 
-QF_VECTORIZED static void take_signs(const float *values, size_t count, int8_t *restrict codes) {
+QF_VECTORIZED(void, take_signs, (const float *values, size_t count, int8_t *restrict codes),
+              (values, count, codes)) {
     for (size_t i = 0; i < count; i++) codes[i] = (int8_t)((values[i] > 0) - (values[i] < 0));
 }
 

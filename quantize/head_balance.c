@@ -1,6 +1,6 @@
 #include "quantize/head_balance.h"
 
-#include "formats/gains.h"
+#include "formats/model/gains.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -30,7 +30,7 @@ bool qq_balance_head(qq_plan *plan, qf_error *err) {
     if (!head || plan->recipe->for_gguf || !plan->source->bound) return true;
     plan->head_column_scales = qf_alloc(head->source.cols, sizeof(float), err);
     if (!plan->head_column_scales) return false;
-    if (!qf_find_loud_gains(&plan->source->model, plan->head_column_scales)) return true;
+    if (!qf_find_outlier_channels(&plan->source->model, plan->head_column_scales)) return true;
     scales_from_ratios(plan->head_column_scales, head->source.cols);
     head->target.has_column_scales = true;
     head->column_scales = plan->head_column_scales;

@@ -1,5 +1,6 @@
 #include "quantize/inspect.h"
 
+#include "formats/open/bind.h"
 #include "quantize/json_build.h"
 #include "quantize/open.h"
 #include "quantize/source.h"

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_INSPECT_H
 #define QUANTIZE_INSPECT_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
 
 /* A model that qrun would refuse is still described, with the reason under "problem". */
 json_t *qq_inspect(const char *path, const qf_amendments *amendments, qf_error *err);

@@ -5,7 +5,7 @@
 #ifndef QUANTIZE_JSON_BUILD_H
 #define QUANTIZE_JSON_BUILD_H
 
-#include "formats/store.h"
+#include "formats/store/store.h"
 
 json_t *qq_json_append(json_t *array, json_t *value);
 json_t *qq_json_set(json_t *object, const char *key, json_t *value);

@@ -1,7 +1,7 @@
 #include "quantize/licences.h"
 
-#include "formats/file.h"
-#include "formats/text.h"
+#include "formats/base/file.h"
+#include "formats/base/text.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

@@ -17,7 +17,7 @@ QF_INLINE uint32_t magnitude_bits(float value) {
 }
 
 /* Fills in all but `mixed`. */
-QF_VECTORIZED static qq_magnitudes summarize(const float *values, size_t count) {
+QF_VECTORIZED(qq_magnitudes, summarize, (const float *values, size_t count), (values, count)) {
     uint32_t below_least = UINT32_MAX, most = 0, used_bits = 0, positives = 0, negatives = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t bits = magnitude_bits(values[i]);

@@ -20,7 +20,8 @@ static void add_weight(qq_errors *errors, double source, double stored) {
 
 /* Sums in floats, for speed. Each lane has its own, so the order of the additions doesn't depend on the
  * vector width, and passes them on to a double before rounding builds up. */
-QF_VECTORIZED static qq_errors measure_blocks(const float *source, const float *stored, size_t count) {
+QF_VECTORIZED(qq_errors, measure_blocks, (const float *source, const float *stored, size_t count),
+              (source, stored, count)) {
     double source_squares[LANES] = {0}, stored_squares[LANES] = {0}, error_squares[LANES] = {0};
     for (size_t start = 0; start < count; start += FLOAT_RUN) {
         float source_run[LANES] = {0}, stored_run[LANES] = {0}, error_run[LANES] = {0};
@@ -48,7 +49,8 @@ QF_VECTORIZED static qq_errors measure_blocks(const float *source, const float *
 }
 
 /* Magnitudes have the order of their bits, and those compare in vectors. */
-QF_VECTORIZED static void find_max_and_zeros(qq_errors *errors, const float *source, const float *stored) {
+QF_VECTORIZED(void, find_max_and_zeros, (qq_errors * errors, const float *source, const float *stored),
+              (errors, source, stored)) {
     uint32_t largest = 0, zeros = 0;
     for (size_t i = 0; i < errors->count; i++) {
         uint32_t error = qf_float_bits(fabsf(stored[i] - source[i]));

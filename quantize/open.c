@@ -1,6 +1,7 @@
 #include "quantize/open.h"
 
-#include "formats/gguf_signs.h"
+#include "formats/open/open.h"
+#include "formats/store/gguf_signs.h"
 #include "quantize/gguf/import.h"
 
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_OPEN_H
 #define QUANTIZE_OPEN_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
 #include "runner/model/model.h"
 
 bool qq_open_store(qf_store *store, const char *path, const qf_amendments *amendments, qf_error *err);

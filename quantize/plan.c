@@ -1,6 +1,6 @@
 #include "quantize/plan.h"
 
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "quantize/calibrate/layout.h"
 #include "quantize/gguf/keep.h"
 #include "quantize/gguf/view.h"

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_PROVENANCE_H
 #define QUANTIZE_PROVENANCE_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
 
 /* The members "ignored_keys" and, if there is one, "adapter" of a manifest's "source". NULL without memory.
  */

@@ -1,6 +1,6 @@
 #include "quantize/recipe.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 #include "quantize/json_build.h"
 
 #include <ctype.h>

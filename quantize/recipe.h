@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_RECIPE_H
 #define QUANTIZE_RECIPE_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
 #include "pack/tensor.h"
 #include "quantize/calibrate/settings.h"
 

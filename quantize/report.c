@@ -1,6 +1,6 @@
 #include "quantize/report.h"
 
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "quantize/json_build.h"
 #include "quantize/recipe_file.h"
 #include "quantize/trained.h"

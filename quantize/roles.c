@@ -51,7 +51,7 @@ static const struct {
 /* A stack of experts counts. A convolution's kernel does not: its short rows would only grow. */
 static bool is_matrix(const qf_entry *entry) {
     return entry->rank == 2 ||
-           (entry->rank > 2 && entry->tensor.rows >= QF_TILE_ROWS && entry->tensor.cols >= QF_STEP_COLS);
+           (entry->rank > 2 && entry->tensor.rows >= QF_TILE_ROWS && entry->tensor.cols >= QF_SLAB_COLS);
 }
 
 static qq_item guess_item(const qf_entry *entry) {

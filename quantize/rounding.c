@@ -40,11 +40,11 @@ QF_INLINE double sum_magnitudes(const float *values, size_t count) {
     return sum;
 }
 
-QF_VECTORIZED static float extreme_of(const float *values, size_t count) {
+QF_VECTORIZED(float, extreme_of, (const float *values, size_t count), (values, count)) {
     return find_extreme(values, count);
 }
 
-QF_VECTORIZED static double magnitude_sum_of(const float *values, size_t count) {
+QF_VECTORIZED(double, magnitude_sum_of, (const float *values, size_t count), (values, count)) {
     return sum_magnitudes(values, count);
 }
 
@@ -68,7 +68,8 @@ static float statistic_of_summary(const qf_encoding *encoding, const qq_summary 
     return (float)(summary->magnitude_sum / (double)summary->count);
 }
 
-QF_VECTORIZED static void find_row_statistics(const qf_tensor *t, const float *values, float *statistics) {
+QF_VECTORIZED(void, find_row_statistics, (const qf_tensor *t, const float *values, float *statistics),
+              (t, values, statistics)) {
     size_t width = qf_group_cols(t), cols = t->cols;
     bool mean = rule_of(t->encoding) == MEAN_MAGNITUDE;
     for (size_t first = 0; first < cols; first += width) {
@@ -80,7 +81,8 @@ QF_VECTORIZED static void find_row_statistics(const qf_tensor *t, const float *v
 
 /* Turns statistics into scales in place. The limit keeps scale * code finite near FLT_MAX, even after
  * the scale is rounded up for storage. */
-QF_VECTORIZED static void derive_scales(const qf_encoding *encoding, float *scales, size_t count) {
+QF_VECTORIZED(void, derive_scales, (const qf_encoding *encoding, float *scales, size_t count),
+              (encoding, scales, count)) {
     bool is_signed = rule_of(encoding) == SIGNED_EXTREME;
     float code = (float)(is_signed ? encoding->min_code : encoding->max_code);
     float limit = FLT_MAX / fabsf(code) * (1 - 0x1p-10F);
@@ -92,7 +94,8 @@ QF_VECTORIZED static void derive_scales(const qf_encoding *encoding, float *scal
 
 /* Gives each column its scale, so that the rounding loops run the whole row. Writes whole blocks of
  * QF_MIN_GROUP. A zero scale becomes infinity, which makes every code 0. */
-QF_VECTORIZED static void spread_scales(const qf_tensor *t, const float *scales, float *restrict steps) {
+QF_VECTORIZED(void, spread_scales, (const qf_tensor *t, const float *scales, float *restrict steps),
+              (t, scales, steps)) {
     size_t width = qf_group_cols(t), cols = t->cols;
     for (size_t first = 0; first < cols; first += width, scales++) {
         float step = *scales == 0 ? INFINITY : *scales;
@@ -102,8 +105,10 @@ QF_VECTORIZED static void spread_scales(const qf_tensor *t, const float *scales,
 }
 
 /* Division, unlike a reciprocal, cannot overflow on a tiny scale. */
-QF_VECTORIZED static size_t round_integers(const float *values, const float *steps, size_t count, float low,
-                                           float high, int8_t *restrict codes) {
+QF_VECTORIZED(size_t, round_integers,
+              (const float *values, const float *steps, size_t count, float low, float high,
+               int8_t *restrict codes),
+              (values, steps, count, low, high, codes)) {
     uint32_t clipped = 0;
     for (size_t i = 0; i < count; i++) {
         float nearest = qq_nearest_whole(values[i] / steps[i]), code = qq_clamp(nearest, low, high);
@@ -113,8 +118,10 @@ QF_VECTORIZED static size_t round_integers(const float *values, const float *ste
     return clipped;
 }
 
-QF_VECTORIZED static size_t round_to_levels(const float *values, const float *steps, size_t count,
-                                            const qf_encoding *encoding, int8_t *restrict codes) {
+QF_VECTORIZED(size_t, round_to_levels,
+              (const float *values, const float *steps, size_t count, const qf_encoding *encoding,
+               int8_t *restrict codes),
+              (values, steps, count, encoding, codes)) {
     const qq_table table = qq_table_of(encoding);
     const float *top = &table.levels[QF_LEVELS - 1], beyond = top[0] + (top[0] - top[-1]) / 2;
     uint32_t clipped = 0;
@@ -136,8 +143,10 @@ static void keep_two_of_four(const float *values, size_t count, int8_t *codes) {
     }
 }
 
-QF_VECTORIZED static size_t round_trits(const float *values, const float *steps, size_t count,
-                                        float threshold, int8_t *restrict codes) {
+QF_VECTORIZED(size_t, round_trits,
+              (const float *values, const float *steps, size_t count, float threshold,
+               int8_t *restrict codes),
+              (values, steps, count, threshold, codes)) {
     uint32_t clipped = 0;
     for (size_t i = 0; i < count; i++) {
         float ratio = values[i] / steps[i];

@@ -1,7 +1,7 @@
 #include "quantize/runnable.h"
 
+#include "runner/generate/text_files.h"
 #include "runner/text/tokenizer.h"
-#include "runner/text_files.h"
 
 static bool check_given_tokenizer(const qq_source *source, qf_error *err) {
     qr_tokenizer *tokenizer = qr_tokenizer_of_store(&source->store, err);

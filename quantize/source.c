@@ -1,7 +1,8 @@
 #include "quantize/source.h"
 
-#include "formats/output.h"
-#include "formats/text.h"
+#include "formats/base/output.h"
+#include "formats/base/text.h"
+#include "formats/open/bind.h"
 #include "quantize/open.h"
 
 #include <stdio.h>

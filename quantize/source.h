@@ -2,8 +2,8 @@
 #ifndef QUANTIZE_SOURCE_H
 #define QUANTIZE_SOURCE_H
 
-#include "formats/amend.h"
-#include "formats/model.h"
+#include "formats/model/model.h"
+#include "formats/open/amend.h"
 #include "quantize/companions.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_STAMP_H
 #define QUANTIZE_STAMP_H
 
-#include "formats/file.h"
+#include "formats/base/file.h"
 
 /* Writers put this text near the start. Its digits become the CRC-32 of the file as it was with zeros. */
 #define QQ_STAMP_MARK "qquant-crc32:"

@@ -1,6 +1,7 @@
 #include "quantize/sweep.h"
 
-#include "runner/pool.h"
+#include "runner/system/cores.h"
+#include "runner/system/pool.h"
 
 #include <stdlib.h>
 #include <string.h>

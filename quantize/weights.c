@@ -1,8 +1,8 @@
 #include "quantize/weights.h"
 
-#include "formats/checksums.h"
-#include "formats/manifest.h"
-#include "formats/write.h"
+#include "formats/base/write.h"
+#include "formats/store/checksums.h"
+#include "formats/store/manifest.h"
 #include "pack/half.h"
 
 #include <math.h>

@@ -2,8 +2,8 @@
 #ifndef FORMATS_FAMILIES_FAMILY_H
 #define FORMATS_FAMILIES_FAMILY_H
 
-#include "formats/architecture.h"
-#include "formats/settings.h"
+#include "formats/base/settings.h"
+#include "formats/model/architecture.h"
 
 /* Rows of the table. Each list ends with a zeroed one. */
 extern const qf_architecture qf_plain_decoders[], qf_hrm_text[], qf_qwen3_5[], qf_topogpt2[];

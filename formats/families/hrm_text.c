@@ -1,7 +1,7 @@
 /* HRM-Text: two stacks that run in cycles, with gated attention and norms that have no weights. */
 #include "formats/families/family.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 
 #include <fnmatch.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* Qwen3.5's text model: gated DeltaNet layers, with gated attention in every few. */
-#include "formats/config_keys.h"
+#include "formats/base/text.h"
 #include "formats/families/family.h"
-#include "formats/text.h"
+#include "formats/model/config_keys.h"
 
 static void read_layer_kinds(qf_config *c, qf_settings *s) {
     const json_t *types = qf_read_layer_list(c, s, "layer_types");

@@ -1,4 +1,5 @@
-/* TopoGPT2. It is published with no config, so these keys are our own: see formats/topogpt2_config.h. */
+/* TopoGPT2. It is published with no config, so these keys are our own: see
+ * formats/families/topogpt2_config.h. */
 #include "formats/families/family.h"
 
 static void read_config(qf_config *c, qf_settings *s) {

@@ -1,14 +1,14 @@
 /* Everything that can be known before the first byte is written. */
-#include "formats/manifest.h"
-#include "formats/text.h"
-#include "formats/tree.h"
+#include "formats/base/text.h"
+#include "formats/base/tree.h"
+#include "formats/store/manifest.h"
 #include "quantize/batch/current.h"
 #include "quantize/batch/evaluate.h"
 #include "quantize/batch/origin.h"
 #include "quantize/destination.h"
 #include "quantize/report.h"
 #include "quantize/verify/verify.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "quantize/batch/current.h"
 
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "quantize/batch/origin.h"
 #include "quantize/provenance.h"
 #include "quantize/verify/verify.h"

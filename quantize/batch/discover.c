@@ -1,6 +1,7 @@
 #include "quantize/batch/discover.h"
 
-#include "formats/manifest.h"
+#include "formats/open/open.h"
+#include "formats/store/manifest.h"
 #include "quantize/batch/gguf_files.h"
 #include "quantize/batch/naming.h"
 

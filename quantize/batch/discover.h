@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_BATCH_DISCOVER_H
 #define QUANTIZE_BATCH_DISCOVER_H
 
-#include "formats/file.h"
+#include "formats/base/file.h"
 
 typedef struct {
     char *name;    /* a relative path, under which its outputs go */

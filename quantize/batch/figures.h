@@ -4,7 +4,7 @@
 #ifndef QUANTIZE_BATCH_FIGURES_H
 #define QUANTIZE_BATCH_FIGURES_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 typedef enum {
     QQ_SOURCE_BYTES,

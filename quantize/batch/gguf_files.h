@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_BATCH_GGUF_FILES_H
 #define QUANTIZE_BATCH_GGUF_FILES_H
 
-#include "formats/file.h"
+#include "formats/base/file.h"
 
 /* Whether both names are those of parts of one split file. */
 bool qq_is_of_same_split(const char *name, const char *other);

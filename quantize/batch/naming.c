@@ -1,6 +1,6 @@
 #include "quantize/batch/naming.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 #include "quantize/recipe.h"
 
 #include <stdio.h>

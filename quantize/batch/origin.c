@@ -1,6 +1,6 @@
 #include "quantize/batch/origin.h"
 
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 #include "quantize/batch/step.h"
 
-#include "runner/pool.h"
+#include "runner/system/clock.h"
+#include "runner/system/pool.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_CALIBRATE_BLAS_H
 #define QUANTIZE_CALIBRATE_BLAS_H
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 #include <cblas.h>
 #include <lapacke.h>

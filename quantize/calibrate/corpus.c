@@ -1,7 +1,7 @@
 #include "quantize/calibrate/corpus.h"
 
-#include "runner/sampling.h"
-#include "runner/scoring.h"
+#include "runner/generate/sampling.h"
+#include "runner/generate/scoring.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -9,7 +9,7 @@
 #ifndef QUANTIZE_CALIBRATE_METRIC_H
 #define QUANTIZE_CALIBRATE_METRIC_H
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 #include "pack/tensor.h"
 
 /* A square block on the diagonal of some second moments, and its ridge. */

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_CALIBRATE_MOMENTS_H
 #define QUANTIZE_CALIBRATE_MOMENTS_H
 
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 /* What the cross moments pair the inputs with. */
 typedef enum {

@@ -1,7 +1,7 @@
 #include "quantize/calibrate/settings.h"
 
-#include "formats/file.h"
-#include "runner/scoring.h"
+#include "formats/base/file.h"
+#include "runner/generate/scoring.h"
 
 #include <ctype.h>
 #include <math.h>

@@ -2,8 +2,8 @@
 #ifndef QUANTIZE_CALIBRATE_SETTINGS_H
 #define QUANTIZE_CALIBRATE_SETTINGS_H
 
-#include "formats/json.h"
-#include "formats/text.h"
+#include "formats/base/json.h"
+#include "formats/base/text.h"
 
 #include <stdint.h>
 

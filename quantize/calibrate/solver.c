@@ -88,8 +88,10 @@ QF_INLINE float take_aim(const solver *s, size_t place, size_t end, const float 
 }
 
 /* Rounds the places from `first` to `end` - 1; with no grid, takes each aim as it is. */
-QF_VECTORIZED static void round_chunk(const solver *s, const grid *g, size_t first, size_t end,
-                                      qq_lanes *pull, float *restrict costs) {
+QF_VECTORIZED(void, round_chunk,
+              (const solver *s, const grid *g, size_t first, size_t end, qq_lanes *pull,
+               float *restrict costs),
+              (s, g, first, end, pull, costs)) {
     const qf_encoding *encoding = s->t->encoding;
     const qq_table table = qq_table_of(encoding);
     const float low = (float)encoding->min_code, high = (float)encoding->max_code;
@@ -127,7 +129,7 @@ static void round_group(const solver *s, const grid *g, float *costs) {
 }
 
 /* What plain rounding would choose for values[place] of the group; `offset` is the middle of their span. */
-QF_VECTORIZED static grid plain_grid(const solver *s, const qq_lanes *values) {
+QF_VECTORIZED(grid, plain_grid, (const solver *s, const qq_lanes *values), (s, values)) {
     const qf_encoding *e = s->t->encoding;
     qq_lanes least, most, magnitudes = {0};
     EACH_ROW (r) least[r] = most[r] = values[s->low][r];

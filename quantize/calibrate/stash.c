@@ -1,7 +1,8 @@
 #include "quantize/calibrate/stash.h"
 
-#include "formats/write.h"
-#include "runner/pool.h"
+#include "formats/base/write.h"
+#include "runner/system/clock.h"
+#include "runner/system/pool.h"
 
 #include <dirent.h>
 #include <errno.h>

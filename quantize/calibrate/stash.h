@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_CALIBRATE_STASH_H
 #define QUANTIZE_CALIBRATE_STASH_H
 
-#include "formats/output.h"
+#include "formats/base/output.h"
 
 typedef struct {
     const char *name;

@@ -2,7 +2,7 @@
 
 #include "quantize/calibrate/blas.h"
 #include "quantize/open.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 #include <stdlib.h>
 #include <string.h>

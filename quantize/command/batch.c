@@ -3,7 +3,7 @@
 #include "quantize/command/interrupt.h"
 #include "quantize/command/recipe_options.h"
 #include "quantize/command/tables.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 typedef struct {
     const qq_batch *batch;

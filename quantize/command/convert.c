@@ -3,7 +3,8 @@
 #include "quantize/command/interrupt.h"
 #include "quantize/command/recipe_options.h"
 #include "quantize/command/tables.h"
-#include "runner/pool.h"
+#include "runner/system/clock.h"
+#include "runner/system/pool.h"
 
 enum { WORST_TENSORS = 5 };
 

@@ -3,7 +3,8 @@
 #include "quantize/command/interrupt.h"
 #include "quantize/command/tables.h"
 #include "quantize/json_build.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
+#include "runner/system/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

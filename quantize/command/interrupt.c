@@ -1,6 +1,6 @@
 #include "quantize/command/interrupt.h"
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 #include "runner/cli/terminal.h"
 
 #include <signal.h>

@@ -1,6 +1,6 @@
 #include "quantize/eval/divergence.h"
 
-#include "runner/logits.h"
+#include "runner/kernels/logits.h"
 
 #include <assert.h>
 #include <float.h>
@@ -35,8 +35,9 @@ QF_INLINE int32_t first_index_of(const float *values, size_t count, float value)
     return first;
 }
 
-QF_VECTORIZED static qq_divergence compare_row(const float *reference, const float *logits, size_t vocab,
-                                               int32_t target) {
+QF_VECTORIZED(qq_divergence, compare_row,
+              (const float *reference, const float *logits, size_t vocab, int32_t target),
+              (reference, logits, vocab, target)) {
     float reference_top = qr_largest(reference, vocab), top = qr_largest(logits, vocab);
     lane_sums sums = {0};
     size_t i = 0;

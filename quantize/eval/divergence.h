@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_EVAL_DIVERGENCE_H
 #define QUANTIZE_EVAL_DIVERGENCE_H
 
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 #include <stdint.h>
 

@@ -1,7 +1,8 @@
-/* The reference and the models go through the text in step, a few rows of logits at a time. */
+/* The reference and the models go through the text together, a few rows of logits at a time. */
 #include "quantize/eval/eval.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
+#include "formats/open/open.h"
 #include "quantize/eval/divergence.h"
 #include "quantize/eval/layer_errors.h"
 #include "quantize/json_build.h"
@@ -22,8 +23,8 @@ typedef struct {
     qq_reference reference;
     candidate *candidates;
     size_t count, running;
-    float *logits[2]; /* the reference's and a candidate's; [QR_STEP_ROWS][vocab] each */
-    size_t steps_done;
+    float *logits[2]; /* the reference's and a candidate's; [QR_CHUNK_ROWS][vocab] each */
+    size_t chunks_done;
 } eval_job;
 
 static void close_candidate(candidate *c) {
@@ -68,7 +69,7 @@ static bool open_job(eval_job *job, qq_evaluated *models, size_t count, qf_error
     if (!is_intact(job->evaluation, job->reference.model, err)) return qf_fail_in(err, "the reference");
     size_t row_bytes = qr_model_config(job->reference.model)->vocab * sizeof(float);
     for (size_t i = 0; i < QF_COUNT(job->logits); i++)
-        job->logits[i] = qf_alloc(QR_STEP_ROWS, row_bytes, err);
+        job->logits[i] = qf_alloc(QR_CHUNK_ROWS, row_bytes, err);
     job->candidates = qf_alloc(count, sizeof *job->candidates, err);
     if (!job->logits[0] || !job->logits[1] || !job->candidates) return false;
     for (; job->count < count; job->count++) {
@@ -90,34 +91,35 @@ static void close_job(eval_job *job) {
 }
 
 /* Going by layer takes about as long again. */
-static bool report_progress(eval_job *job, size_t more_steps, qf_error *err) {
-    size_t steps = qr_windows_step_count(&job->reference.windows) * (job->evaluation->by_layer ? 2 : 1);
-    job->steps_done += more_steps;
-    return qq_report_progress(job->evaluation->progress, (double)job->steps_done / (double)steps, err);
+static bool report_progress(eval_job *job, size_t more_chunks, qf_error *err) {
+    size_t chunks = qr_windows_chunk_count(&job->reference.windows) * (job->evaluation->by_layer ? 2 : 1);
+    job->chunks_done += more_chunks;
+    return qq_report_progress(job->evaluation->progress, (double)job->chunks_done / (double)chunks, err);
 }
 
-static bool compare_step(const eval_job *job, candidate *c, size_t index) {
-    qr_step step;
-    if (!qr_windows_run_step(&job->reference.windows, index, c->session, job->logits[1], &step,
-                             &c->outcome->err))
+static bool compare_chunk(const eval_job *job, candidate *c, size_t index) {
+    qr_chunk chunk;
+    if (!qr_windows_run_chunk(&job->reference.windows, index, c->session, job->logits[1], &chunk,
+                              &c->outcome->err))
         return qf_fail_in(&c->outcome->err, "%s", c->outcome->model);
-    qq_predictions predictions = {job->logits[0], job->logits[1], step.targets, step.rows,
+    qq_predictions predictions = {job->logits[0], job->logits[1], chunk.targets, chunk.rows,
                                   qr_model_config(c->model)->vocab};
-    qq_divergence divergences[QR_STEP_ROWS];
+    qq_divergence divergences[QR_CHUNK_ROWS];
     qq_compare_rows(qr_session_pool(c->session), &predictions, divergences);
-    qq_tally_add(&c->tally, divergences, step.rows);
+    qq_tally_add(&c->tally, divergences, chunk.rows);
     return true;
 }
 
 static bool score_text(eval_job *job, qf_error *err) {
     const qq_reference *reference = &job->reference;
-    for (size_t index = 0; job->running && index < qr_windows_step_count(&reference->windows); index++) {
-        qr_step step;
-        if (!qr_windows_run_step(&reference->windows, index, reference->session, job->logits[0], &step, err))
+    for (size_t index = 0; job->running && index < qr_windows_chunk_count(&reference->windows); index++) {
+        qr_chunk chunk;
+        if (!qr_windows_run_chunk(&reference->windows, index, reference->session, job->logits[0], &chunk,
+                                  err))
             return qf_fail_in(err, "the reference %s", job->evaluation->reference);
         for (candidate *c = job->candidates; c < job->candidates + job->count; c++) {
             if (!report_progress(job, c == job->candidates, err)) return false;
-            if (!c->session || compare_step(job, c, index)) continue;
+            if (!c->session || compare_chunk(job, c, index)) continue;
             close_candidate(c);
             job->running--;
         }
@@ -134,7 +136,7 @@ static bool trace_layers(eval_job *job, qf_error *err) {
         qq_layer_trace_run(&trace, window);
         for (candidate *c = job->candidates; c < job->candidates + job->count; c++)
             if (c->session) qq_layer_errors_add(c->layer_errors, &trace, c->session);
-        ok = report_progress(job, qr_windows_step_count(windows) / windows->count, err);
+        ok = report_progress(job, qr_windows_chunk_count(windows) / windows->count, err);
     }
     qq_layer_trace_release(&trace);
     return ok;

@@ -110,14 +110,14 @@ static void add_ratio(ratio *sums, const qq_layer_trace *trace, const float *got
 static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_session *session) {
     const qf_config *config = config_of(trace);
     qr_session *const sessions[] = {trace->reference->session, session};
-    for (size_t first = first_scored(trace); first < tokens_run(trace); first += QR_STEP_ROWS) {
-        size_t rows = qf_min(QR_STEP_ROWS, tokens_run(trace) - first);
+    for (size_t first = first_scored(trace); first < tokens_run(trace); first += QR_CHUNK_ROWS) {
+        size_t rows = qf_min(QR_CHUNK_ROWS, tokens_run(trace) - first);
         const float *hidden = state_before(trace, qf_step_count(config)) + first * config->hidden;
         for (size_t i = 0; i < QF_COUNT(sessions); i++)
             qr_run_head(sessions[i], &weights_of(sessions[i])->shared, hidden, rows, trace->logits[i], NULL);
         qq_predictions predictions = {trace->logits[0], trace->logits[1], trace->ids + first + 1, rows,
                                       config->vocab};
-        qq_divergence divergences[QR_STEP_ROWS];
+        qq_divergence divergences[QR_CHUNK_ROWS];
         qq_compare_rows(qr_session_pool(session), &predictions, divergences);
         for (size_t row = 0; row < rows; row++) errors->head_kl += divergences[row].kl;
         errors->tokens += rows;

@@ -12,7 +12,7 @@ typedef struct {
     const qq_reference *reference;
     float *states;             /* a stream before each step, and after the last */
     float *input, *own, *real; /* a stream each */
-    float *logits[2];          /* borrowed; [QR_STEP_ROWS][vocab] each */
+    float *logits[2];          /* borrowed; [QR_CHUNK_ROWS][vocab] each */
     const int32_t *ids;
 } qq_layer_trace;
 

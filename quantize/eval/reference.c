@@ -1,7 +1,7 @@
 #include "quantize/eval/reference.h"
 
-#include "formats/manifest.h"
-#include "formats/steps.h"
+#include "formats/model/steps.h"
+#include "formats/store/manifest.h"
 #include "quantize/open.h"
 #include "quantize/provenance.h"
 #include "quantize/source.h"

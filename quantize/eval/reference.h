@@ -3,7 +3,7 @@
 #define QUANTIZE_EVAL_REFERENCE_H
 
 #include "quantize/eval/eval.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 typedef struct {
     const qq_evaluation *evaluation;

@@ -1,11 +1,11 @@
 /* eval.json. It is outside the manifest, and names the weights it describes by the manifest's checksum. */
 #include "quantize/eval/eval.h"
 
-#include "formats/manifest.h"
-#include "formats/text.h"
-#include "formats/write.h"
+#include "formats/base/text.h"
+#include "formats/base/write.h"
+#include "formats/store/manifest.h"
 #include "quantize/destination.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "quantize/export/directory.h"
 
-#include "formats/tree.h"
-#include "formats/write.h"
+#include "formats/base/tree.h"
+#include "formats/base/write.h"
 #include "quantize/json_build.h"
 #include "quantize/stamp.h"
 

@@ -1,8 +1,9 @@
 /* What all formats share: opening the model, and guarding and staging the output. */
+#include "formats/open/bind.h"
 #include "quantize/export/format.h"
 
-#include "formats/bitnet.h"
-#include "formats/manifest.h"
+#include "formats/model/bitnet.h"
+#include "formats/store/manifest.h"
 #include "quantize/destination.h"
 #include "quantize/open.h"
 #include "quantize/report.h"

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_EXPORT_FORMAT_H
 #define QUANTIZE_EXPORT_FORMAT_H
 
-#include "formats/output.h"
+#include "formats/base/output.h"
 #include "quantize/export/export.h"
 #include "quantize/source.h"
 

@@ -1,6 +1,8 @@
 /* Export to a plain plane directory: see docs/plain-planes.md. */
-#include "formats/plain_planes.h"
-#include "formats/manifest.h"
+#include "formats/open/plain_planes.h"
+#include "formats/families/families.h"
+#include "formats/open/open.h"
+#include "formats/store/manifest.h"
 #include "quantize/export/directory.h"
 #include "quantize/export/plain_tensor.h"
 #include "quantize/json_build.h"

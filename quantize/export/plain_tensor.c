@@ -1,7 +1,7 @@
 #include "quantize/export/plain_tensor.h"
 
-#include "formats/plain_planes.h"
-#include "formats/write.h"
+#include "formats/base/write.h"
+#include "formats/open/plain_planes.h"
 #include "pack/half.h"
 #include "pack/scales.h"
 

@@ -1,5 +1,5 @@
 /* Export to a checkpoint of the decoded weights, in f32, which holds them all exactly. */
-#include "formats/write.h"
+#include "formats/base/write.h"
 #include "quantize/export/directory.h"
 #include "quantize/export/slots.h"
 #include "quantize/json_build.h"

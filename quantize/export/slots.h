@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_EXPORT_SLOTS_H
 #define QUANTIZE_EXPORT_SLOTS_H
 
-#include "formats/model.h"
+#include "formats/model/model.h"
 
 typedef struct {
     qf_role role;

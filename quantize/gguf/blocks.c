@@ -1,6 +1,6 @@
 #include "quantize/gguf/blocks.h"
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 #include "pack/half.h"
 
 #include <string.h>
@@ -242,7 +242,8 @@ const char *qq_unread_gguf_type_name(uint32_t id) {
     return id < QF_COUNT(names) && names[id] ? names[id] : "unknown";
 }
 
-QF_VECTORIZED static void decode_block(const qq_gguf_type *type, const qq_block *b, float *restrict values) {
+QF_VECTORIZED(void, decode_block, (const qq_gguf_type *type, const qq_block *b, float *restrict values),
+              (type, b, values)) {
     for (size_t first = 0; first < type->weights; first += QF_MIN_GROUP) {
         size_t group = first / type->group;
         float scale = b->scales[group], offset = type->bias ? b->offsets[group] : -0.0F;

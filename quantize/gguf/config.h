@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_CONFIG_H
 #define QUANTIZE_GGUF_CONFIG_H
 
-#include "formats/store.h"
+#include "formats/store/store.h"
 #include "quantize/gguf/families.h"
 
 /* The config for these metadata and tensors, which still have their own names. A key of the architecture

@@ -1,7 +1,7 @@
 #include "quantize/gguf/config.h"
 
-#include "formats/settings.h"
-#include "formats/text.h"
+#include "formats/base/settings.h"
+#include "formats/base/text.h"
 #include "quantize/gguf/header.h"
 #include "quantize/json_build.h"
 

@@ -1,5 +1,5 @@
 /* Export to a GGUF file that llama.cpp runs: see docs/gguf.md. */
-#include "formats/rope.h"
+#include "formats/model/rope.h"
 #include "quantize/export/slots.h"
 #include "quantize/gguf/config.h"
 #include "quantize/gguf/export_tensor.h"

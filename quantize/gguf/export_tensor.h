@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_EXPORT_TENSOR_H
 #define QUANTIZE_GGUF_EXPORT_TENSOR_H
 
-#include "formats/write.h"
+#include "formats/base/write.h"
 #include "quantize/export/format.h"
 #include "quantize/gguf/header.h"
 

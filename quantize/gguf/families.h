@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_FAMILIES_H
 #define QUANTIZE_GGUF_FAMILIES_H
 
-#include "formats/architecture.h"
+#include "formats/model/architecture.h"
 
 #define QQ_GGUF_DIVISORS "rope_freqs.weight" /* a divisor for each of RoPE's frequencies */
 

@@ -2,8 +2,8 @@
 #ifndef QUANTIZE_GGUF_HEADER_H
 #define QUANTIZE_GGUF_HEADER_H
 
-#include "formats/gguf_signs.h"
-#include "formats/store.h"
+#include "formats/store/gguf_signs.h"
+#include "formats/store/store.h"
 #include "quantize/gguf/blocks.h"
 
 enum {

@@ -1,6 +1,7 @@
 #include "quantize/gguf/import.h"
 
-#include "formats/settings.h"
+#include "formats/base/settings.h"
+#include "formats/families/families.h"
 #include "quantize/gguf/config.h"
 #include "quantize/gguf/header.h"
 #include "quantize/gguf/tokenizer.h"

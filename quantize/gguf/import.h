@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_IMPORT_H
 #define QUANTIZE_GGUF_IMPORT_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
 
 /* `path` may be any part of a split file. Reads headers only. On failure the store is left zeroed. */
 bool qq_gguf_open(qf_store *store, const char *path, const qf_amendments *amendments, qf_error *err);

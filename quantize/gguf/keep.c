@@ -1,6 +1,6 @@
 #include "quantize/gguf/keep.h"
 
-#include "formats/gains.h"
+#include "formats/model/gains.h"
 #include "quantize/gguf/config.h"
 #include "quantize/gguf/export_tensor.h"
 #include "quantize/gguf/tokenizer.h"
@@ -58,7 +58,7 @@ static bool spare_loud_head(qq_plan *plan, qf_error *err) {
     qq_item *head = qq_find_head(plan);
     float *ratios = qf_alloc(head->source.cols, sizeof *ratios, err);
     if (!ratios) return false;
-    bool is_loud = qf_find_loud_gains(&plan->source->model, ratios);
+    bool is_loud = qf_find_outlier_channels(&plan->source->model, ratios);
     free(ratios);
     if (!is_loud || !qf_is_quantized(head->target.encoding) || qq_is_copied(head)) return true;
     if (head->is_pinned || plan->recipe->replayed_types || qq_has_target(&plan->recipe->calibration))

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_MERGES_H
 #define QUANTIZE_GGUF_MERGES_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 /* `count` scores, by id, from merges that are spelled "left right". NULL without memory. */
 json_t *qq_scores_from_merges(const json_t *vocab, const json_t *merges, size_t count);

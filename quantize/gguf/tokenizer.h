@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_GGUF_TOKENIZER_H
 #define QUANTIZE_GGUF_TOKENIZER_H
 
-#include "formats/store.h"
+#include "formats/store/store.h"
 #include "runner/text/stages.h"
 
 typedef enum {

@@ -3,7 +3,7 @@
 #include "quantize/gguf/merges.h"
 #include "quantize/json_build.h"
 #include "runner/chat/source.h"
-#include "runner/generation_config.h"
+#include "runner/generate/generation_config.h"
 #include "runner/text/added.h"
 #include "runner/text/description.h"
 

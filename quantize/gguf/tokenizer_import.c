@@ -1,6 +1,6 @@
 #include "quantize/gguf/tokenizer.h"
 
-#include "formats/settings.h"
+#include "formats/base/settings.h"
 #include "quantize/json_build.h"
 #include "runner/text/scored_merges.h"
 

@@ -49,8 +49,8 @@ void qq_view_gguf_tensor(qf_tensor *tensor, qq_gguf_view *view, const qq_gguf_ty
     tensor->encoding = type->unpack || paired_head ? &view->encoding : type->encoding;
 }
 
-QF_VECTORIZED static bool take_codes(int8_t *restrict codes, const qq_block *block,
-                                     const qq_gguf_type *type) {
+QF_VECTORIZED(bool, take_codes, (int8_t *restrict codes, const qq_block *block, const qq_gguf_type *type),
+              (codes, block, type)) {
     int8_t highest = INT8_MIN;
     for (size_t i = 0; i < type->weights; i++) {
         codes[i] = (int8_t)(block->codes[i] - type->bias);

@@ -1,7 +1,8 @@
 #include "quantize/verify/audit.h"
 
-#include "formats/manifest.h"
-#include "formats/text.h"
+#include "formats/base/text.h"
+#include "formats/open/open.h"
+#include "formats/store/manifest.h"
 
 #include <errno.h>
 #include <stdarg.h>

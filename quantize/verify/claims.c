@@ -1,5 +1,5 @@
 /* What report.json claims against what is there. */
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "quantize/json_build.h"
 #include "quantize/report.h"
 #include "quantize/verify/audit.h"

@@ -1,11 +1,12 @@
 /* The directory against its manifest. */
-#include "formats/checksums.h"
-#include "formats/manifest.h"
-#include "formats/tree.h"
+#include "formats/base/tree.h"
+#include "formats/open/open.h"
+#include "formats/store/checksums.h"
+#include "formats/store/manifest.h"
 #include "quantize/destination.h"
 #include "quantize/report.h"
 #include "quantize/verify/audit.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 /* A checkpoint against the checksums that a manifest records of its source. */
-#include "formats/checksums.h"
-#include "formats/manifest.h"
+#include "formats/store/checksums.h"
+#include "formats/store/manifest.h"
 #include "quantize/roles.h"
 #include "quantize/verify/audit.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The report that the stored bytes deserve. Nothing is rounded again and the recipe is not read, so this
  * holds however the codes were chosen. */
-#include "formats/bitnet.h"
-#include "formats/manifest.h"
+#include "formats/model/bitnet.h"
+#include "formats/store/manifest.h"
 #include "quantize/report.h"
 #include "quantize/roles.h"
 #include "quantize/trained.h"

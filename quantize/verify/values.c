@@ -1,8 +1,8 @@
 /* Stored numbers that no conversion writes, whatever the checksums say. */
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "quantize/rounding.h"
 #include "quantize/verify/audit.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 #include <math.h>
 #include <stdlib.h>

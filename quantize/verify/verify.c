@@ -1,5 +1,6 @@
 #include "quantize/verify/verify.h"
 
+#include "formats/open/bind.h"
 #include "quantize/provenance.h"
 #include "quantize/report.h"
 #include "quantize/verify/audit.h"

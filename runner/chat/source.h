@@ -2,7 +2,7 @@
 #ifndef RUNNER_CHAT_SOURCE_H
 #define RUNNER_CHAT_SOURCE_H
 
-#include "formats/companion.h"
+#include "formats/store/companion.h"
 
 /* Sets `text` to a new string, or to NULL if there is no template. As in transformers, a file of its own
  * comes before tokenizer_config.json, and of several the one called "default". A plain plane directory falls

@@ -205,7 +205,9 @@ cli_common cli_parse(const cli_command *command, const cli_option *const *tables
 
 static bool parse_isa(void *target, const char *text, qf_error *err) {
     *(const char **)target = text;
-    return qr_find_level(text, err) != NULL;
+    const qr_level *level = qr_find_level(text, err);
+    if (level) qf_limit_vectors(level->vectors);
+    return level != NULL;
 }
 
 static bool parse_activations(void *target, const char *text, qf_error *err) {

@@ -2,10 +2,9 @@
 #ifndef RUNNER_CLI_OPTIONS_H
 #define RUNNER_CLI_OPTIONS_H
 
-#include "formats/amend.h"
+#include "formats/open/amend.h"
+#include "runner/cli/terminal.h"
 #include "runner/model/session.h"
-
-enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2, CLI_NOT_MET = 3 };
 
 /* Strings from the command line. Start from zeros; the items last until the program ends. */
 typedef struct {

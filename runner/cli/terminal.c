@@ -1,7 +1,6 @@
 #include "runner/cli/terminal.h"
 
-#include "runner/cli/options.h"
-#include "runner/pool.h"
+#include "runner/system/clock.h"
 
 #include <math.h>
 #include <stdarg.h>

@@ -3,10 +3,13 @@
 #ifndef RUNNER_CLI_TERMINAL_H
 #define RUNNER_CLI_TERMINAL_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 #include <stdarg.h>
 #include <stdio.h>
+
+/* Exit statuses. */
+enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2, CLI_NOT_MET = 3 };
 
 /* Set by cli_main and cli_parse. Quiet silences notes and progress, but not warnings or errors. */
 extern const char *cli_program;

@@ -1,7 +1,8 @@
 #include "runner/command/commands.h"
+#include "runner/system/clock.h"
 
 #include "pack/vectorize.h"
-#include "runner/bandwidth.h"
+#include "runner/command/bandwidth.h"
 
 #include <math.h>
 #include <stdlib.h>

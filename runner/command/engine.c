@@ -1,7 +1,9 @@
+#include "formats/open/open.h"
 #include "runner/command/commands.h"
+#include "runner/system/clock.h"
 
-#include "formats/hub_cache.h"
-#include "formats/manifest.h"
+#include "formats/store/hub_cache.h"
+#include "formats/store/manifest.h"
 #include "runner/model/integrity.h"
 
 #include <errno.h>

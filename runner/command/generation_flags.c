@@ -1,6 +1,6 @@
 #include "runner/command/generation_flags.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 
 #include <math.h>
 #include <string.h>

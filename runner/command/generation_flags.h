@@ -3,7 +3,7 @@
 #define RUNNER_COMMAND_GENERATION_FLAGS_H
 
 #include "runner/cli/options.h"
-#include "runner/generation_config.h"
+#include "runner/generate/generation_config.h"
 
 /* An absent option leaves SIZE_MAX or NaN, which none can set. */
 typedef struct {

@@ -1,7 +1,7 @@
 /* generate --jsonl: each line is answered from an empty cache, so as it would be alone. */
 #include "runner/command/writer.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "runner/command/lines.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 #include "runner/chat/chat.h"
 
 #include <editline/readline.h>

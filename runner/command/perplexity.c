@@ -1,6 +1,7 @@
 #include "runner/command/commands.h"
+#include "runner/system/clock.h"
 
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
 
 #include <stdlib.h>
 
@@ -17,15 +18,15 @@ typedef struct {
 
 static bool score(perplexity_job *job, qf_error *err) {
     qr_session *session = job->engine.session;
-    float *logits = qf_alloc(QR_STEP_ROWS, qr_model_config(job->engine.model)->vocab * sizeof *logits, err);
+    float *logits = qf_alloc(QR_CHUNK_ROWS, qr_model_config(job->engine.model)->vocab * sizeof *logits, err);
     cli_progress progress = {.label = "Scoring"};
     double started = qr_now();
     bool ok = logits != NULL;
-    for (size_t i = 0, steps = qr_windows_step_count(&job->windows); ok && i < steps; i++) {
-        cli_progress_show(&progress, (double)i / (double)steps);
-        qr_step step;
-        ok = qr_windows_run_step(&job->windows, i, session, logits, &step, err);
-        if (ok) qr_loss_add(&job->loss, session, logits, &step);
+    for (size_t i = 0, chunks = qr_windows_chunk_count(&job->windows); ok && i < chunks; i++) {
+        cli_progress_show(&progress, (double)i / (double)chunks);
+        qr_chunk chunk;
+        ok = qr_windows_run_chunk(&job->windows, i, session, logits, &chunk, err);
+        if (ok) qr_loss_add(&job->loss, session, logits, &chunk);
     }
     job->seconds = qr_now() - started;
     cli_progress_end(&progress);

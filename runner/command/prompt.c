@@ -1,8 +1,8 @@
 #include "runner/command/prompt.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 #include "runner/cli/terminal.h"
-#include "runner/conditions.h"
+#include "runner/generate/conditions.h"
 
 #include <fnmatch.h>
 #include <stdlib.h>

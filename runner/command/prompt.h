@@ -4,7 +4,7 @@
 
 #include "runner/chat/chat.h"
 #include "runner/cli/options.h"
-#include "runner/generation_config.h"
+#include "runner/generate/generation_config.h"
 
 enum { MAX_PROMPT_BYTES = 8000000 };
 

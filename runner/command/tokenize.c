@@ -1,6 +1,7 @@
+#include "formats/open/open.h"
 #include "runner/command/commands.h"
 
-#include "formats/plain_planes.h"
+#include "formats/open/plain_planes.h"
 #include "runner/command/prompt.h"
 
 #include <stdlib.h>

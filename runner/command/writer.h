@@ -5,7 +5,7 @@
 #include "runner/command/commands.h"
 #include "runner/command/generation_flags.h"
 #include "runner/command/prompt.h"
-#include "runner/generate.h"
+#include "runner/generate/generate.h"
 
 /* Start from zeros. */
 typedef struct {

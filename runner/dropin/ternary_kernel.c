@@ -2,7 +2,7 @@
 
 #include "runner/kernels/kernels.h"
 #include "runner/kernels/levels.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 #include <float.h>
 #include <math.h>

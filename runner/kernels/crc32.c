@@ -1,7 +1,7 @@
 /* Debian's libdeflate multiplies 128 bits at a time, which on Zen 3 is half the speed of memory. */
 #include "runner/kernels/crc32.h"
 
-#include "formats/checksums.h"
+#include "formats/store/checksums.h"
 #include "pack/vectorize.h"
 
 #if defined(__x86_64__)
@@ -45,7 +45,7 @@ __attribute__((target("avx2,vpclmulqdq"))) static uint32_t crc32_of_streams(cons
 uint32_t qr_crc32(const void *data, size_t size) {
 #if defined(__x86_64__)
     size_t length = size / STREAMS / BLOCK_BYTES * BLOCK_BYTES, done = STREAMS * length;
-    if (length && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("vpclmulqdq"))
+    if (length && qf_vectors >= QF_AVX2 && __builtin_cpu_supports("vpclmulqdq"))
         return qf_crc32_extend(crc32_of_streams(data, length), (const uint8_t *)data + done, size - done);
 #endif
     return qf_crc32(data, size);

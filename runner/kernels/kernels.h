@@ -5,7 +5,8 @@
 #ifndef RUNNER_KERNELS_KERNELS_H
 #define RUNNER_KERNELS_KERNELS_H
 
-#include "formats/config.h"
+#include "formats/base/error.h"
+#include "formats/model/config.h"
 #include "pack/tensor.h"
 #include "runner/kernels/kv_cache.h"
 
@@ -47,10 +48,10 @@ static inline float qr_least_magnitude(int largest_code) {
     return QR_LEAST_MAGNITUDE * ((float)largest_code / QR_LARGEST_BYTE);
 }
 
-/* Integers round each step of activations alone. Ternary weights are far coarser than a longer span,
+/* Integers round each slab of activations alone. Ternary weights are far coarser than a longer span,
  * and gain speed from it. */
 static inline size_t qr_rounding_block(const qf_tensor *w) {
-    if (w->encoding->id != QF_TERNARY) return QF_STEP_COLS;
+    if (w->encoding->id != QF_TERNARY) return QF_SLAB_COLS;
     return w->grouping == QF_PER_GROUP ? w->group_size : QF_MAX_GROUP;
 }
 
@@ -106,7 +107,7 @@ typedef struct {
     float decay, rate;
 } qr_delta;
 
-struct qr_kernels {
+typedef struct qr_kernels {
     /* Float weights leave the activations as floats at any precision. */
     qr_matmul (*choose_matmul)(const qf_tensor *weights, size_t tokens, qr_precision precision);
 
@@ -133,7 +134,7 @@ struct qr_kernels {
 
     /* S *= decay; S += rate * key (value - S' key)'; out = S' query */
     void (*update_delta)(float *state, const qr_delta *token, float *out);
-};
+} qr_kernels;
 
 extern const qr_kernels qr_kernels_scalar, qr_kernels_avx2, qr_kernels_avx512, qr_kernels_vnni,
     qr_kernels_neon;

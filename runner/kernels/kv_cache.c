@@ -34,14 +34,15 @@ QF_INLINE float clamp(float value, float low, float high) {
     return value < low ? low : value > high ? high : value;
 }
 
-QF_VECTORIZED static void to_halves(uint16_t *restrict halves, const float *restrict values) {
+QF_VECTORIZED(void, to_halves, (uint16_t *restrict halves, const float *restrict values), (halves, values)) {
     for (size_t i = 0; i < QR_KV_SIDE; i++)
         halves[i] = qf_f32_to_f16(clamp(values[i], -QF_F16_MAX, QF_F16_MAX));
 }
 
 /* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale,
  * which carries any NaN on to where it is noticed. */
-QF_VECTORIZED static uint16_t to_codes(int8_t *restrict codes, const float *restrict values, float lowest) {
+QF_VECTORIZED(uint16_t, to_codes, (int8_t *restrict codes, const float *restrict values, float lowest),
+              (codes, values, lowest)) {
     float extreme = 0;
     for (size_t i = 0; i < QR_KV_SIDE; i++)
         extreme = fabsf(values[i]) > fabsf(extreme) || isnan(values[i]) ? values[i] : extreme;

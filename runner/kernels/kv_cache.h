@@ -11,7 +11,12 @@
 #define RUNNER_KERNELS_KV_CACHE_H
 
 #include "pack/vectorize.h"
-#include "runner/kernels/levels.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum { QR_KV_F16, QR_KV_F32, QR_KV_INT8, QR_KV_INT4, QR_KV_TYPE_COUNT } qr_kv_type;
+extern const char *const qr_kv_type_names[QR_KV_TYPE_COUNT];
 
 enum { QR_KV_SIDE = 32 };
 

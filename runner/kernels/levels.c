@@ -44,13 +44,13 @@ static bool has_dot_product(void) {
 #endif
 
 const qr_level qr_levels[] = {
-    {"scalar", always, &qr_kernels_scalar, qr_read_memory_scalar},
+    {"scalar", always, &qr_kernels_scalar, QF_BASELINE, qr_read_memory_scalar},
 #if defined(__x86_64__)
-    {"avx2", has_avx2, &qr_kernels_avx2, qr_read_memory_avx2},
-    {"avx512", has_avx512, &qr_kernels_avx512, qr_read_memory_avx512},
-    {"avx512-vnni", has_vnni, &qr_kernels_vnni, qr_read_memory_vnni},
+    {"avx2", has_avx2, &qr_kernels_avx2, QF_AVX2, qr_read_memory_avx2},
+    {"avx512", has_avx512, &qr_kernels_avx512, QF_AVX512, qr_read_memory_avx512},
+    {"avx512-vnni", has_vnni, &qr_kernels_vnni, QF_AVX512, qr_read_memory_vnni},
 #elif defined(__aarch64__)
-    {"neon", has_dot_product, &qr_kernels_neon, qr_read_memory_neon},
+    {"neon", has_dot_product, &qr_kernels_neon, QF_BASELINE, qr_read_memory_neon},
 #endif
 };
 const size_t qr_level_count = QF_COUNT(qr_levels);

@@ -1,20 +1,16 @@
-/* The choices that select kernels: the instruction set and the cache's type. */
+/* The instruction sets that there are kernels for. */
 #ifndef RUNNER_KERNELS_LEVELS_H
 #define RUNNER_KERNELS_LEVELS_H
 
-#include "formats/error.h"
+#include "runner/kernels/kernels.h"
 
 #include <stdint.h>
-
-typedef enum { QR_KV_F16, QR_KV_F32, QR_KV_INT8, QR_KV_INT4, QR_KV_TYPE_COUNT } qr_kv_type;
-extern const char *const qr_kv_type_names[QR_KV_TYPE_COUNT];
-
-typedef struct qr_kernels qr_kernels;
 
 typedef struct {
     const char *name;
     bool (*is_usable)(void); /* by this CPU and operating system */
     const qr_kernels *kernels;
+    qf_vector_level vectors; /* for the code outside the kernels */
     /* Reads two streams, with or without software prefetch, to measure bandwidth. `size` is a multiple of
      * 256. The result depends on every byte, so that no read is optimised away. */
     uint32_t (*read_memory)(const void *data, size_t size, bool prefetches);

@@ -9,8 +9,9 @@
 #include <string.h>
 
 /* Vectorised, because a bit-linear module does this on every path. */
-QF_VECTORIZED static void round_activations(float *y, const float *x, size_t count, float least,
-                                            float largest_code) {
+QF_VECTORIZED(void, round_activations,
+              (float *y, const float *x, size_t count, float least, float largest_code),
+              (y, x, count, least, largest_code)) {
     uint32_t bits = qf_float_bits(least); /* magnitudes order as their bits do */
     for (size_t i = 0; i < count; i++) {
         uint32_t magnitude = qf_float_bits(fabsf(x[i]));

@@ -1,8 +1,8 @@
 #include "runner/library/qrun.h"
 
 #include "runner/chat/chat.h"
-#include "runner/conditions.h"
-#include "runner/generate.h"
+#include "runner/generate/conditions.h"
+#include "runner/generate/generate.h"
 
 #include <stdlib.h>
 #include <string.h>

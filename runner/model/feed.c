@@ -1,8 +1,8 @@
 /* Feeding a session: the checks, and the state that rewinding leaves behind. */
-#include "runner/model/attention.h"
-#include "runner/model/delta.h"
+#include "runner/model/blocks/attention.h"
+#include "runner/model/blocks/delta.h"
+#include "runner/model/blocks/kv_range.h"
 #include "runner/model/forward.h"
-#include "runner/model/kv_range.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,12 +1,12 @@
 /* The forward pass, for every family: it tests traits and roles, never names. */
 #include "runner/model/forward.h"
 
-#include "formats/gains.h"
-#include "runner/model/attention.h"
-#include "runner/model/delta.h"
-#include "runner/model/head.h"
+#include "formats/model/gains.h"
+#include "runner/model/blocks/attention.h"
+#include "runner/model/blocks/delta.h"
+#include "runner/model/blocks/head.h"
+#include "runner/model/blocks/torus.h"
 #include "runner/model/project.h"
-#include "runner/model/torus.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 #include "runner/model/integrity.h"
 
-#include "formats/checksums.h"
-#include "formats/manifest.h"
+#include "formats/store/checksums.h"
+#include "formats/store/manifest.h"
 #include "runner/kernels/crc32.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 static qr_integrity judge_files(qf_checksums *sums, size_t threads, qf_error *err) {
     qr_pool *pool = qr_pool_new(threads, err);

@@ -2,7 +2,7 @@
 #ifndef RUNNER_MODEL_INTEGRITY_H
 #define RUNNER_MODEL_INTEGRITY_H
 
-#include "formats/store.h"
+#include "formats/store/store.h"
 
 typedef enum { QR_INTACT, QR_DAMAGED, QR_UNCHECKED } qr_integrity;
 

@@ -6,7 +6,7 @@
 #ifndef RUNNER_MODEL_LAYERS_H
 #define RUNNER_MODEL_LAYERS_H
 
-#include "formats/steps.h"
+#include "formats/model/steps.h"
 #include "runner/model/session.h"
 
 enum { QR_MOST_MATRICES = 4 /* that share an input */ };

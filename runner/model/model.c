@@ -1,6 +1,8 @@
 #include "runner/model/model.h"
 
-#include "formats/bitnet.h"
+#include "formats/model/bitnet.h"
+#include "formats/open/bind.h"
+#include "formats/open/open.h"
 #include "runner/model/integrity.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef RUNNER_MODEL_MODEL_H
 #define RUNNER_MODEL_MODEL_H
 
-#include "formats/model.h"
+#include "formats/model/model.h"
 
 typedef struct qr_model qr_model;
 

@@ -1,8 +1,8 @@
 #include "runner/model/project.h"
 
-#include "formats/bitnet.h"
-#include "formats/gains.h"
-#include "formats/lora.h"
+#include "formats/model/bitnet.h"
+#include "formats/model/gains.h"
+#include "formats/model/lora.h"
 #include "pack/transform.h"
 
 #include <string.h>

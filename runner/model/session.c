@@ -1,10 +1,10 @@
 /* Making a session and laying out its memory. */
 #include "runner/model/session.h"
 
-#include "formats/gains.h"
-#include "formats/rope.h"
-#include "runner/model/delta.h"
-#include "runner/model/torus.h"
+#include "formats/model/gains.h"
+#include "formats/model/rope.h"
+#include "runner/model/blocks/delta.h"
+#include "runner/model/blocks/torus.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -145,7 +145,7 @@ static bool set_up(qr_session *s, qf_error *err) {
     s->kernels = s->level->kernels;
     s->pool = qr_pool_new(s->options.threads, err);
     if (!s->pool || !map_memory(s, err)) return false;
-    s->has_loud_gains = qf_find_loud_gains(qr_model_weights(s->model), s->vectors[0]);
+    s->has_outlier_channels = qf_find_outlier_channels(qr_model_weights(s->model), s->vectors[0]);
     for (size_t i = 0; i < c->rope.width / 2; i++) s->frequencies[i] = qf_rope_frequency(&c->rope, i);
     if (c->torus.rings) qr_prepare_torus(s);
     return true;

@@ -2,9 +2,10 @@
 #ifndef RUNNER_MODEL_SESSION_H
 #define RUNNER_MODEL_SESSION_H
 
+#include "runner/kernels/kv_cache.h"
 #include "runner/kernels/levels.h"
 #include "runner/model/model.h"
-#include "runner/pool.h"
+#include "runner/system/pool.h"
 
 enum {
     QR_MOST_STEP_TOKENS =

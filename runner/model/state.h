@@ -53,7 +53,7 @@ struct qr_session {
     size_t span;   /* the most in one pass through the layers: a batch, or a prefix model's whole prompt */
     size_t prompt; /* the first so many tokens all see each other */
     size_t turns_first, turns_count; /* the positions that `turns` is for */
-    bool has_loud_gains;             /* see qf_find_loud_gains */
+    bool has_outlier_channels;       /* see qf_find_outlier_channels */
     const qr_observer *observer;     /* usually NULL */
     float uncachable;                /* 0, or a magnitude of this feed that the cache could not hold */
 

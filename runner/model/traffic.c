@@ -1,6 +1,6 @@
 /* How many bytes decoding one token reads. */
 #include "pack/sketch.h"
-#include "runner/model/delta.h"
+#include "runner/model/blocks/delta.h"
 
 /* A token takes only some of the experts, and the real bins of a spectral kernel have no imaginary part. */
 static size_t module_bytes(const qf_config *c, const qf_module *module, qf_role role) {

@@ -2,7 +2,7 @@
  * it, as with Jinja's lstrip_blocks and trim_blocks. */
 #include "runner/template/syntax.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 
 #include <stdlib.h>
 

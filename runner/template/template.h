@@ -4,7 +4,7 @@
 #ifndef RUNNER_TEMPLATE_TEMPLATE_H
 #define RUNNER_TEMPLATE_TEMPLATE_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 #include "runner/text/bytes.h"
 
 enum {

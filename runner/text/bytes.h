@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_BYTES_H
 #define RUNNER_TEXT_BYTES_H
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 #include <stdint.h>
 

@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_COMPONENT_H
 #define RUNNER_TEXT_COMPONENT_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 #include "runner/text/bytes.h"
 
 /* The limits that docs/tokenizers.md states. */

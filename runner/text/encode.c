@@ -1,7 +1,7 @@
 /* Text to ids: added tokens, the normalizer, normalized added tokens, the pre-tokenizer, then BPE. */
 #include "runner/text/pipeline.h"
 
-#include "formats/text.h"
+#include "formats/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_PIPELINE_H
 #define RUNNER_TEXT_PIPELINE_H
 
-#include "formats/file.h"
+#include "formats/base/file.h"
 #include "runner/text/added.h"
 #include "runner/text/bpe.h"
 #include "runner/text/decoding.h"

@@ -1,6 +1,6 @@
 #include "runner/text/saved_tables.h"
 
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "runner/text/component.h"
 
 #include <stdlib.h>

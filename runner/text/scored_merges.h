@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_SCORED_MERGES_H
 #define RUNNER_TEXT_SCORED_MERGES_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 /* [left, right] for each way to make each token of two others. `vocab` maps those that may take part to their
  * ids, which index `scores`. */

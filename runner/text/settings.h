@@ -4,7 +4,7 @@
 #ifndef RUNNER_TEXT_SETTINGS_H
 #define RUNNER_TEXT_SETTINGS_H
 
-#include "formats/companion.h"
+#include "formats/store/companion.h"
 #include "runner/text/stages.h"
 
 #define QR_SETTINGS_NAME "tokenizer_config.json"

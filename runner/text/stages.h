@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_STAGES_H
 #define RUNNER_TEXT_STAGES_H
 
-#include "formats/json.h"
+#include "formats/base/json.h"
 
 #define QR_SPACE_MARK "\xE2\x96\x81"
 

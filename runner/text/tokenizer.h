@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_TOKENIZER_H
 #define RUNNER_TEXT_TOKENIZER_H
 
-#include "formats/companion.h"
+#include "formats/store/companion.h"
 
 #include <stdint.h>
 

@@ -1,6 +1,6 @@
 /* Counts the positions of a text at which the two-stage head and the whole head pick the same token. */
-#include "runner/logits.h"
-#include "runner/scoring.h"
+#include "runner/generate/scoring.h"
+#include "runner/kernels/logits.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,13 +16,13 @@ static size_t top_token(const float *logits, size_t vocab) {
 
 static bool compare(qr_session *const sessions[2], const qr_windows *windows, qf_error *err) {
     size_t vocab = qr_model_config(qr_session_model(sessions[0]))->vocab, same = 0, all = 0;
-    float *logits = qf_alloc(2 * vocab * QR_STEP_ROWS, sizeof *logits, err);
+    float *logits = qf_alloc(2 * vocab * QR_CHUNK_ROWS, sizeof *logits, err);
     bool ok = logits != NULL;
-    for (size_t i = 0; ok && i < qr_windows_step_count(windows); i++) {
-        qr_step step;
-        float *staged = logits + vocab * QR_STEP_ROWS;
-        ok = qr_windows_run_step(windows, i, sessions[0], logits, &step, err) &&
-             qr_windows_run_step(windows, i, sessions[1], staged, &step, err);
+    for (size_t i = 0; ok && i < qr_windows_chunk_count(windows); i++) {
+        qr_chunk step;
+        float *staged = logits + vocab * QR_CHUNK_ROWS;
+        ok = qr_windows_run_chunk(windows, i, sessions[0], logits, &step, err) &&
+             qr_windows_run_chunk(windows, i, sessions[1], staged, &step, err);
         for (size_t row = 0; ok && row < step.rows; row++, all++)
             same += top_token(logits + row * vocab, vocab) == top_token(staged + row * vocab, vocab);
     }

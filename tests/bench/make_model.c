@@ -1,6 +1,6 @@
 /* Writes a checkpoint of Qwen2-1.5B's shape, with an untied head and random bf16 weights, for timing.
  * The bytes are the same on every run. */
-#include "formats/file.h"
+#include "formats/base/file.h"
 #include "pack/half.h"
 #include "pack/vectorize.h"
 
@@ -63,7 +63,8 @@ static void lay_out(tensor tensors[TENSOR_COUNT]) {
 }
 
 /* A weight is the sum of the four bytes of a hash of its position, which is close to Gaussian. */
-QF_VECTORIZED static void fill_random(uint16_t *weights, uint32_t count, uint32_t position, float mean) {
+QF_VECTORIZED(void, fill_random, (uint16_t * weights, uint32_t count, uint32_t position, float mean),
+              (weights, count, position, mean)) {
     const float sum_mean = 510, sum_deviation = 147.8F;
     for (uint32_t i = 0; i < count; i++) {
         uint32_t hash = (position + i) * 0x9E3779B1U;

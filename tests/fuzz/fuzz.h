@@ -2,7 +2,7 @@
 #ifndef TESTS_FUZZ_FUZZ_H
 #define TESTS_FUZZ_FUZZ_H
 
-#include "formats/model.h"
+#include "formats/model/model.h"
 
 #include <stdlib.h>
 

@@ -1,4 +1,6 @@
 /* A config that fits one of the tiny models' tensors is run. */
+#include "formats/open/config.h"
+#include "formats/open/open.h"
 #include "runner/model/session.h"
 #include "tests/fuzz/fuzz.h"
 

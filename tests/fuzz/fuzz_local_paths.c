@@ -1,5 +1,5 @@
 /* Dropping paths never lengthens a text, and leaves valid JSON valid. */
-#include "formats/json.h"
+#include "formats/base/json.h"
 #include "quantize/local_paths.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* The manifest's own checksum would stop every change, so it is passed over. */
-#include "formats/manifest.h"
+#include "formats/store/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -1,5 +1,5 @@
-#include "formats/safetensors.h"
-#include "formats/topogpt2_config.h"
+#include "formats/families/topogpt2_config.h"
+#include "formats/store/safetensors.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

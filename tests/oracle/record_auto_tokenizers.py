@@ -1,7 +1,7 @@
 """Records testdata/auto-tokenizers/: what AutoTokenizer makes of a tokenizer's other files and older forms.
 
 A case is a directory of some vocabularies, from there or from testdata/tokenizers, and of JSON files that it
-spells out. tests/runner/test_tokenizer_files.c builds the same directories.
+spells out. tests/runner/text/test_tokenizer_files.c builds the same directories.
 """
 
 import io

@@ -24,7 +24,7 @@ CHECKPOINTS = MODELS.parent / "ternary"
 TOKENS = 36
 INT8_GROUP = 32
 
-# The tolerances of tests/runner/test_ternary_checkpoints.c, and how far beyond them a fault must land.
+# The tolerances of tests/runner/model/test_ternary_checkpoints.c, and how far beyond them a fault must land.
 EXACT_TOLERANCE, FINE_FAULT_FACTOR = 1e-4, 50
 FAST_MEDIAN_TOLERANCE, GROSS_FAULT_FACTOR = 0.02, 4
 

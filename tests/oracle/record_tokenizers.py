@@ -1,6 +1,6 @@
 """Train tiny tokenizers with the `tokenizers` library, and record what it makes of awkward texts.
 
-Writes testdata/tokenizers/NAME/{tokenizer.json,expected.json}, which tests/runner/test_tokenizer.c
+Writes testdata/tokenizers/NAME/{tokenizer.json,expected.json}, which tests/runner/text/test_tokenizer.c
 replays. The NAME-style ones have the structure of a published family, and a vocabulary of our own.
 """
 

@@ -1,5 +1,6 @@
 #include "tests/support/checkpoint.h"
 
+#include "formats/open/open.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>

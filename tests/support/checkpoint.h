@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_CHECKPOINT_H
 #define TESTS_SUPPORT_CHECKPOINT_H
 
-#include "formats/store.h"
+#include "formats/store/store.h"
 
 typedef struct {
     const char *name, *dtype;

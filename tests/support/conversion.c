@@ -1,5 +1,7 @@
 #include "tests/support/conversion.h"
 
+#include "formats/open/open.h"
+
 #include <dirent.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* Files and programs, for tests. */
 #include "tests/support/support.h"
 
-#include "formats/file.h"
+#include "formats/base/file.h"
 
 #include <dirent.h>
 #include <fcntl.h>

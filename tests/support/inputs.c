@@ -1,6 +1,7 @@
 #include "tests/support/inputs.h"
 
-#include "formats/store.h"
+#include "formats/open/open.h"
+#include "formats/store/store.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,5 +1,6 @@
 #include "tests/support/recordings.h"
 
+#include "formats/open/open.h"
 #include "tests/support/support.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_SUPPORT_H
 #define TESTS_SUPPORT_SUPPORT_H
 
-#include "formats/error.h"
+#include "formats/base/error.h"
 
 #include <check.h>
 #include <jansson.h>

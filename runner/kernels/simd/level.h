@@ -27,17 +27,17 @@ static qr_matmul choose_matmul(const qf_tensor *weights, size_t tokens, qr_preci
         [QF_F32] = {NULL, .multiply = multiply_f32},
         [QF_F16] = {NULL, .multiply = multiply_f16},
         [QF_BF16] = {NULL, .multiply = multiply_bf16},
-        [QF_INT3] = {round_to_steps, .multiply = multiply_int3},
-        [QF_INT4] = {round_to_steps, .multiply = multiply_int4},
-        [QF_INT5] = {round_to_steps, .multiply = multiply_int5},
-        [QF_INT6] = {round_to_steps, .multiply = multiply_int6},
-        [QF_INT8] = {WIDE_CODES_NEED_WORDS ? round_to_wide_steps : round_to_steps, .multiply = multiply_int8},
-        [QF_TABLE4] = {WIDE_CODES_NEED_WORDS ? round_to_wide_steps : round_to_steps,
+        [QF_INT3] = {round_to_slabs, .multiply = multiply_int3},
+        [QF_INT4] = {round_to_slabs, .multiply = multiply_int4},
+        [QF_INT5] = {round_to_slabs, .multiply = multiply_int5},
+        [QF_INT6] = {round_to_slabs, .multiply = multiply_int6},
+        [QF_INT8] = {WIDE_CODES_NEED_WORDS ? round_to_wide_slabs : round_to_slabs, .multiply = multiply_int8},
+        [QF_TABLE4] = {WIDE_CODES_NEED_WORDS ? round_to_wide_slabs : round_to_slabs,
                        .multiply = multiply_table4},
-        [QF_INT4_2OF4] = {round_to_steps, .multiply = multiply_int4_2of4},
+        [QF_INT4_2OF4] = {round_to_slabs, .multiply = multiply_int4_2of4},
     };
     if (precision == QR_WORDS && weights->encoding->id == QF_INT8)
-        return (qr_matmul){round_to_fine_steps, .multiply = multiply_int8_words};
+        return (qr_matmul){round_to_fine_slabs, .multiply = multiply_int8_words};
     bool exact = precision != QR_BYTES;
     if (weights->encoding->id == QF_TERNARY) return choose_ternary(weights, tokens, exact);
     qr_matmul matmul = own[weights->encoding->id];

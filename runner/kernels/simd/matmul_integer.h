@@ -1,6 +1,6 @@
 /* Integer weights of any width times rounded activations.
  *
- * Each lane is a row (see pack/integer.h). A step of 32 columns is unpacked into registers once and then
+ * Each lane is a row (see pack/integer.h). A slab of 32 columns is unpacked into registers once and then
  * meets every token of a block, so one loop serves decoding and prefill, with the same results. */
 #ifndef RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 #define RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
@@ -10,64 +10,64 @@
 
 enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
-    HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked step fits in registers */
+    HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked slab fits in registers */
     WORD_VECTORS = 2,
-    WORD_TOKENS = 4, /* a step in words never fits, so each load of it serves several tokens */
+    WORD_TOKENS = 4, /* a slab in words never fits, so each load of it serves several tokens */
     MOST_VECTORS = TILE_VECTORS > WORD_VECTORS ? TILE_VECTORS : WORD_VECTORS,
-    HALF_QUADS = QF_STEP_QUADS / 2,
+    HALF_QUADS = QF_SLAB_QUADS / 2,
 };
 
-/* One token's activations for one step. The input is [block of tokens][step][token of the block][part]. Words
+/* One token's activations for one slab. The input is [block of tokens][slab][token of the block][part]. Words
  * take two parts, and only the first has the scale and the sums. */
 typedef struct {
-    int8_t codes[QF_STEP_COLS];
+    int8_t codes[QF_SLAB_COLS];
     float scale;
     int32_t minus_sum, minus_half_sums[2]; /* times sum_factor */
-} step_input;
+} slab_input;
 
-static step_input *block_of(const qr_input *input, size_t first_token, size_t parts) {
-    return (step_input *)input->rounded + first_token * qf_ceil_div(input->cols, QF_STEP_COLS) * parts;
+static slab_input *block_of(const qr_input *input, size_t first_token, size_t parts) {
+    return (slab_input *)input->rounded + first_token * qf_ceil_div(input->cols, QF_SLAB_COLS) * parts;
 }
 
-QF_INLINE void round_step(step_input *step, rounder *r, size_t col, bool in_words) {
+QF_INLINE void round_slab(slab_input *slab, rounder *r, size_t col, bool in_words) {
     EACH (half, 2) {
         size_t at = 16 * half;
-        step->minus_half_sums[half] =
+        slab->minus_half_sums[half] =
             sum_factor(in_words) *
-            (in_words ? round_columns_apart(r, step[0].codes + at, step[1].codes + at, col + at, 16)
-                      : round_columns(r, step->codes + at, col + at, 16));
+            (in_words ? round_columns_apart(r, slab[0].codes + at, slab[1].codes + at, col + at, 16)
+                      : round_columns(r, slab->codes + at, col + at, 16));
     }
-    step->minus_sum = step->minus_half_sums[0] + step->minus_half_sums[1];
-    step->scale = r->scale;
+    slab->minus_sum = slab->minus_half_sums[0] + slab->minus_half_sums[1];
+    slab->scale = r->scale;
 }
 
-QF_INLINE void round_steps(const qr_input *input, size_t token, bool in_words, int largest_code) {
+QF_INLINE void round_slabs(const qr_input *input, size_t token, bool in_words, int largest_code) {
     size_t first_token = token - token % BLOCK_TOKENS, parts = in_words ? 2 : 1,
            tokens = qf_min(BLOCK_TOKENS, input->tokens - first_token);
-    step_input *step = block_of(input, first_token, parts) + token % BLOCK_TOKENS * parts;
+    slab_input *slab = block_of(input, first_token, parts) + token % BLOCK_TOKENS * parts;
     rounder r = rounder_of(input, token);
     r.largest_code = largest_code;
-    for (size_t col = 0; col < input->cols; col += QF_STEP_COLS)
-        round_step(step + col / QF_STEP_COLS * tokens * parts, &r, col, in_words);
+    for (size_t col = 0; col < input->cols; col += QF_SLAB_COLS)
+        round_slab(slab + col / QF_SLAB_COLS * tokens * parts, &r, col, in_words);
 }
 
-static void round_to_steps(const qr_input *input, size_t token) {
-    round_steps(input, token, false, QR_LARGEST_BYTE);
+static void round_to_slabs(const qr_input *input, size_t token) {
+    round_slabs(input, token, false, QR_LARGEST_BYTE);
 }
 
 /* The same codes, in words. */
-static void round_to_wide_steps(const qr_input *input, size_t token) {
-    round_steps(input, token, true, QR_LARGEST_BYTE);
+static void round_to_wide_slabs(const qr_input *input, size_t token) {
+    round_slabs(input, token, true, QR_LARGEST_BYTE);
 }
 
-static void round_to_fine_steps(const qr_input *input, size_t token) {
-    round_steps(input, token, true, QR_LARGEST_WORD);
+static void round_to_fine_slabs(const qr_input *input, size_t token) {
+    round_slabs(input, token, true, QR_LARGEST_WORD);
 }
 
 /* What is fixed while a kernel runs, so that each combination is compiled on its own. */
 typedef struct {
     code_form codes;
-    bool halves; /* groups may end in the middle of a step */
+    bool halves; /* groups may end in the middle of a slab */
     bool lone;   /* there is one token, so codes are used as they are unpacked */
 } strip_form;
 
@@ -76,7 +76,7 @@ QF_INLINE size_t vectors_at_once(strip_form form) {
 }
 
 QF_INLINE size_t quads_at_once(strip_form form) {
-    return form.halves ? HALF_QUADS : QF_STEP_QUADS;
+    return form.halves ? HALF_QUADS : QF_SLAB_QUADS;
 }
 
 /* The weights that a strip of rows is made of. */
@@ -87,10 +87,10 @@ typedef struct {
     code_table table;
 } strip;
 
-/* A place in a strip: rows of a tile from `row` on, and a step or with form.halves one half of it. */
+/* A place in a strip: rows of a tile from `row` on, and a slab or with form.halves one half of it. */
 typedef struct {
     const tile_view *tile;
-    size_t row, step, half, group;
+    size_t row, slab, half, group;
 } strip_place;
 
 /* A place's vectors lie in one tile, unless each is a whole tile. */
@@ -102,7 +102,7 @@ QF_INLINE strip_place place_of_vector(strip_place at, size_t vector) {
 
 QF_INLINE const uint8_t *lines_at(strip_place at, size_t vector, strip_form form) {
     at = place_of_vector(at, vector);
-    const uint8_t *lines = at.tile->codes + at.step * form.codes.lines * QF_LINE_BYTES + at.row * 4;
+    const uint8_t *lines = at.tile->codes + at.slab * form.codes.lines * QF_LINE_BYTES + at.row * 4;
     HIDE_ORIGIN(lines);
     return lines;
 }
@@ -119,12 +119,12 @@ QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part par
 
 /* The weights at a place, in registers as far as they fit. */
 typedef struct {
-    quad_codes codes[MOST_VECTORS][QF_STEP_QUADS]; /* unless form.lone */
+    quad_codes codes[MOST_VECTORS][QF_SLAB_QUADS]; /* unless form.lone */
     const uint8_t *lines[MOST_VECTORS];
     vf scales[MOST_VECTORS];
 } held_weights;
 
-QF_INLINE int32_t minus_sum_at(const step_input *x, strip_place at, strip_form form) {
+QF_INLINE int32_t minus_sum_at(const slab_input *x, strip_place at, strip_form form) {
     return form.halves ? x->minus_half_sums[at.half] : x->minus_sum;
 }
 
@@ -133,7 +133,7 @@ typedef struct {
 } token_dots;
 
 /* The codes at a place times a few tokens. */
-QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weights *w, const step_input *x,
+QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weights *w, const slab_input *x,
                                 size_t tokens, strip_form form) {
     size_t parts = part_count(form.codes);
     token_dots d;
@@ -157,7 +157,7 @@ QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weigh
 }
 
 /* Scales them, and adds them to sums[token][STRIP_ROWS]. */
-QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w, const step_input *x,
+QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w, const slab_input *x,
                         size_t tokens, strip_form form) {
     EACH (t, tokens)
         EACH (v, vectors_at_once(form)) {
@@ -169,9 +169,9 @@ QF_INLINE void add_dots(float *sums, const token_dots *d, const held_weights *w,
 
 /* Scaling a token's products after the next one's have started hides that long chain of latencies. */
 QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at, const held_weights *w,
-                                     const step_input *x, size_t tokens, strip_form form) {
+                                     const slab_input *x, size_t tokens, strip_form form) {
     token_dots waiting = dot_tokens(s, at, w, x, 1, form);
-    for (const step_input *last = x + tokens - 1; x < last; x++, sums += STRIP_ROWS) {
+    for (const slab_input *last = x + tokens - 1; x < last; x++, sums += STRIP_ROWS) {
         token_dots next = dot_tokens(s, at, w, x + 1, 1, form);
         add_dots(sums, &waiting, w, x, 1, form);
         waiting = next;
@@ -180,9 +180,9 @@ QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at
 }
 
 QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, const held_weights *w,
-                                  const step_input *x, size_t tokens, strip_form form) {
+                                  const slab_input *x, size_t tokens, strip_form form) {
     size_t set = form.codes.in_words ? WORD_TOKENS : 2, parts = part_count(form.codes);
-    /* A block of words may outgrow the second-level cache, so each tile asks for its share of the next step.
+    /* A block of words may outgrow the second-level cache, so each tile asks for its share of the next slab.
      */
     size_t share = set * parts * sizeof *x / STRIP_TILES,
            ahead = tokens * parts * sizeof *x + (size_t)(at.tile - s->tiles) * share;
@@ -197,13 +197,13 @@ QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, c
 }
 
 /* An offset meets only the sum of the activations. */
-QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const slab_input *x, size_t tokens,
                            strip_form form) {
     EACH (v, vectors_at_once(form)) {
         vf offsets = group_at(s, at, v, QF_PART_OFFSETS);
         for (size_t t = 0; t < tokens; t++) {
             float *sum = sums + t * STRIP_ROWS + at.row + v * LANES;
-            const step_input *own = x + t * part_count(form.codes);
+            const slab_input *own = x + t * part_count(form.codes);
             float total = (float)minus_sum_at(own, at, form) *
                           (-1.0F / (float)sum_factor(form.codes.in_words)) * own->scale;
             vf_store(sum, vf_fma(offsets, vf_splat(total), vf_load(sum)));
@@ -211,7 +211,7 @@ QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const st
     }
 }
 
-QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const slab_input *x, size_t tokens,
                          strip_form form) {
     held_weights held;
     HIDE_ORIGIN(x);
@@ -230,9 +230,9 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const step
 }
 
 /* Many tokens take long enough over a strip to fetch the whole of the next one. */
-QF_INLINE void prefetch_step(const strip *s, const tile_view *tile, size_t step, strip_form form) {
+QF_INLINE void prefetch_slab(const strip *s, const tile_view *tile, size_t slab, strip_form form) {
     size_t lines = form.codes.lines, tile_bytes = qf_tile_code_bytes(s->w.cols, lines),
-           at = step * lines * QF_LINE_BYTES;
+           at = slab * lines * QF_LINE_BYTES;
     if (form.lone) {
         prefetch_codes(tile, at, lines, tile_bytes);
     } else {
@@ -240,29 +240,29 @@ QF_INLINE void prefetch_step(const strip *s, const tile_view *tile, size_t step,
     }
 }
 
-QF_INLINE void add_rows(float *sums, const strip *s, strip_place at, const step_input *x, size_t tokens,
+QF_INLINE void add_rows(float *sums, const strip *s, strip_place at, const slab_input *x, size_t tokens,
                         strip_form form) {
     size_t rows = vectors_at_once(form) * LANES, tiles = qf_ceil_div(rows, QF_TILE_ROWS);
     for (size_t tile = 0; tile < s->tile_count; tile += tiles) {
         at.tile = &s->tiles[tile];
         if (at.half == 0)
-            EACH (i, tiles) prefetch_step(s, at.tile + i, at.step, form);
+            EACH (i, tiles) prefetch_slab(s, at.tile + i, at.slab, form);
         for (at.row = 0; at.row < QF_TILE_ROWS; at.row += rows)
             add_place(sums + tile * QF_TILE_ROWS, s, at, x, tokens, form);
     }
 }
 
-QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const step_input *x, size_t tokens,
+QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const slab_input *x, size_t tokens,
                               strip_form form) {
     size_t group = 0, cols = s->w.cols, group_cols = qf_group_cols(&s->w), group_end = group_cols;
-    for (size_t step = 0; step * QF_STEP_COLS < cols; step++, x += tokens * part_count(form.codes))
+    for (size_t slab = 0; slab * QF_SLAB_COLS < cols; slab++, x += tokens * part_count(form.codes))
         EACH (half, (size_t)1 + form.halves) {
-            size_t col = step * QF_STEP_COLS + 16 * half;
+            size_t col = slab * QF_SLAB_COLS + 16 * half;
             if (col >= group_end && col < cols) {
                 group++;
                 group_end += group_cols;
             }
-            add_rows(sums, s, (strip_place){.step = step, .half = half, .group = group}, x, tokens, form);
+            add_rows(sums, s, (strip_place){.slab = slab, .half = half, .group = group}, x, tokens, form);
         }
 }
 
@@ -298,7 +298,7 @@ QF_INLINE void multiply_in_form(const qr_product *p, code_form codes, bool halve
 }
 
 QF_INLINE void multiply_integers(const qr_product *p, code_form codes) {
-    if (p->weights->grouping == QF_PER_GROUP && p->weights->group_size % QF_STEP_COLS) {
+    if (p->weights->grouping == QF_PER_GROUP && p->weights->group_size % QF_SLAB_COLS) {
         multiply_in_form(p, codes, true);
     } else {
         multiply_in_form(p, codes, false);

@@ -8,7 +8,7 @@
 
 typedef struct {
     enum { PLAIN_CODES, TABLE_CODES, SPARSE_CODES } kind;
-    unsigned lines; /* in a step */
+    unsigned lines; /* in a slab */
     unsigned bits;  /* of an unpacked code, which is stored plus 2^(bits - 1) */
     bool in_words;  /* the codes and the activations are multiplied as 16-bit numbers */
 } code_form;
@@ -110,7 +110,7 @@ QF_INLINE code_table table_of(const qf_encoding *encoding, code_form form) {
     return table;
 }
 
-/* `lines` is the first of these rows' words in a step. */
+/* `lines` is the first of these rows' words in a slab. */
 QF_INLINE quad_codes unpack_quad(const uint8_t *lines, code_form form, const code_table *table,
                                  unsigned quad) {
     vu codes = form.kind == SPARSE_CODES
