@@ -52,9 +52,10 @@ static void add_operand(job *j, const qf_module *module) {
     const qr_session *s = j->session;
     const qr_projection *p = j->projection;
     /* Two thin products cost far less than merging the matrix again for every batch. */
-    qf_lora adapter = qf_is_lora(&module->tensor) ? qf_lora_of(&module->tensor) : (qf_lora){0};
-    if (adapter.down.rows > adapter.down.cols) adapter.scale = 0;
-    const qf_tensor *w = adapter.scale != 0 ? &adapter.base : &module->tensor;
+    qf_lora adapter = {.base = module->tensor};
+    if (qf_is_lora(&module->tensor)) adapter = qf_lora_of(&module->tensor);
+    if (adapter.down.rows > adapter.down.cols) adapter = (qf_lora){.base = module->tensor};
+    const qf_tensor *w = &adapter.base;
     size_t index = j->operand_count++, block = qr_rounding_block(w);
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
     size_t span = module->is_bit_linear && !qf_is_wrapped(w) ? w->cols : block;

@@ -28,7 +28,7 @@ QF_VECTORIZED(uint32_t, largest_bits, (const float *values, size_t count, uint32
 
 float qr_peak_of(const float *vectors, size_t count, size_t size, size_t stride) {
     uint32_t largest = 0;
-    for (size_t i = 0; i < count; i++) largest = largest_bits(vectors + i * stride, size, largest);
+    for (size_t i = 0; size && i < count; i++) largest = largest_bits(vectors + i * stride, size, largest);
     return qf_bits_float(largest);
 }
 

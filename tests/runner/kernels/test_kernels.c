@@ -2,6 +2,7 @@
 #include "pack/half.h"
 #include "runner/kernels/crc32.h"
 #include "runner/kernels/kernels.h"
+#include "runner/kernels/levels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
 

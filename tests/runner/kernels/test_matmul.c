@@ -3,6 +3,7 @@
 #include "pack/half.h"
 #include "pack/scales.h"
 #include "runner/kernels/kernels.h"
+#include "runner/kernels/levels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
 

@@ -1,6 +1,7 @@
 /* The forward pass of every model in testdata/models against transformers, at every level of kernels. */
 #include "formats/open/bind.h"
 #include "formats/open/open.h"
+#include "runner/kernels/levels.h"
 #include "tests/support/recordings.h"
 #include "tests/support/support.h"
 

@@ -1,6 +1,7 @@
 /* Every checkpoint in testdata/ternary against its reference, as it is and as `qquant convert` writes it. */
 #include "formats/open/open.h"
 #include "formats/store/store.h"
+#include "runner/kernels/levels.h"
 #include "tests/support/conversion.h"
 #include "tests/support/recordings.h"
 
