@@ -27,19 +27,20 @@ static void assert_part(const qf_buffer *b, qf_part part, const void *expected, 
     ck_assert_msg(!memcmp(b->part[part], expected, size), "part %s differs", qf_part_names[part]);
 }
 
+static const struct {
+    const qf_encoding *encoding;
+    const char *bytes;
+    size_t size;
+} known_floats[] = {{&qf_f16, "\x00\x3C\x00\xC1", 4},
+                    {&qf_bf16, "\x80\x3F\x20\xC0", 4},
+                    {&qf_f32, "\0\0\x80\x3F\0\0\x20\xC0", 8},
+                    {&qf_f64, "\0\0\0\0\0\0\xF0\x3F\0\0\0\0\0\0\x04\xC0", 16}};
+
 START_TEST(float_bytes) {
-    static const struct {
-        const qf_encoding *encoding;
-        const char *bytes;
-        size_t size;
-    } known[] = {{&qf_f16, "\x00\x3C\x00\xC1", 4},
-                 {&qf_bf16, "\x80\x3F\x20\xC0", 4},
-                 {&qf_f32, "\0\0\x80\x3F\0\0\x20\xC0", 8},
-                 {&qf_f64, "\0\0\0\0\0\0\xF0\x3F\0\0\0\0\0\0\x04\xC0", 16}};
     float values[] = {1, -2.5F}, decoded[2];
-    qf_buffer b = new_buffer((qf_tensor){known[_i].encoding, .rows = 2, .cols = 1});
+    qf_buffer b = new_buffer((qf_tensor){known_floats[_i].encoding, .rows = 2, .cols = 1});
     for (size_t row = 0; row < 2; row++) b.tensor.encoding->store_values(&b, row, values + row);
-    assert_part(&b, QF_PART_VALUES, known[_i].bytes, known[_i].size);
+    assert_part(&b, QF_PART_VALUES, known_floats[_i].bytes, known_floats[_i].size);
     qf_decode_rows(&b.tensor, 0, 2, decoded);
     ck_assert_mem_eq(decoded, values, sizeof values);
 }
@@ -79,24 +80,25 @@ START_TEST(int8_bytes) {
 }
 END_TEST
 
+static const struct {
+    const qf_encoding *encoding;
+    int8_t code;
+    uint32_t lines[6];
+} known_widths[] = {{&qf_int3, 2, {0, 0x2000, 0x2000}},          /* 6 is 1, 10 */
+                    {&qf_int5, 9, {0, 0x9000, 0, 0, 0x2000}},    /* 25 is 1, 1001 */
+                    {&qf_int6, 7, {0, 0x7000, 0, 0, 0, 0x2000}}, /* 39 is 10, 0111 */
+                    {&qf_table4, 38, {0, 0xB000}}};              /* level 11 */
+
 /* Row 1 holds the lowest code, but for `code` in column 21, which is byte 1 of quad 5. */
 START_TEST(bytes_of_the_other_widths) {
-    static const struct {
-        const qf_encoding *encoding;
-        int8_t code;
-        uint32_t lines[6];
-    } known[] = {{&qf_int3, 2, {0, 0x2000, 0x2000}},          /* 6 is 1, 10 */
-                 {&qf_int5, 9, {0, 0x9000, 0, 0, 0x2000}},    /* 25 is 1, 1001 */
-                 {&qf_int6, 7, {0, 0x7000, 0, 0, 0, 0x2000}}, /* 39 is 10, 0111 */
-                 {&qf_table4, 38, {0, 0xB000}}};              /* level 11 */
-    const qf_encoding *encoding = known[_i].encoding;
+    const qf_encoding *encoding = known_widths[_i].encoding;
     qf_buffer b = new_buffer(grouped(encoding, 2, 32, QF_SCALE_F16));
     int8_t codes[32];
     memset(codes, encoding->min_code, sizeof codes);
-    codes[21] = known[_i].code;
+    codes[21] = known_widths[_i].code;
     encoding->store_codes(&b, 1, codes);
     uint32_t expected[6][16] = {0};
-    for (size_t line = 0; line < 6; line++) expected[line][1] = known[_i].lines[line];
+    for (size_t line = 0; line < 6; line++) expected[line][1] = known_widths[_i].lines[line];
     assert_part(&b, QF_PART_CODES, expected, encoding->bits * sizeof expected[0]);
 }
 END_TEST
@@ -268,19 +270,20 @@ static void check_bands(qf_tensor t) {
     }
 }
 
+static const qf_tensor awkward_scalings[] = {
+    {.grouping = QF_PER_TENSOR},
+    {.grouping = QF_PER_ROW},
+    {.grouping = QF_PER_GROUP, .group_size = 16, .scale_type = QF_SCALE_F16},
+    {.grouping = QF_PER_GROUP, .group_size = 64, .scale_type = QF_SCALE_BYTE},
+    {.grouping = QF_PER_GROUP, .group_size = 48, .scale_type = QF_SCALE_F32},
+    {.grouping = QF_PER_GROUP, .group_size = 128, .scale_type = QF_SCALE_F16}};
+
 START_TEST(awkward_shapes_round_trip_whole_and_in_bands) {
     static const size_t shapes[][2] = {{1, 1}, {15, 31}, {16, 64}, {17, 33}, {35, 172}, {2, 2100}};
-    static const qf_tensor scalings[] = {
-        {.grouping = QF_PER_TENSOR},
-        {.grouping = QF_PER_ROW},
-        {.grouping = QF_PER_GROUP, .group_size = 16, .scale_type = QF_SCALE_F16},
-        {.grouping = QF_PER_GROUP, .group_size = 64, .scale_type = QF_SCALE_BYTE},
-        {.grouping = QF_PER_GROUP, .group_size = 48, .scale_type = QF_SCALE_F32},
-        {.grouping = QF_PER_GROUP, .group_size = 128, .scale_type = QF_SCALE_F16}};
     for (size_t id = 0; id < QF_ENCODING_COUNT; id++) {
         if (!qf_is_quantized(qf_encodings[id])) continue;
         for (size_t i = 0; i < QF_COUNT(shapes); i++) {
-            qf_tensor t = scalings[_i];
+            qf_tensor t = awkward_scalings[_i];
             t.encoding = qf_encodings[id];
             t.rows = shapes[i][0];
             t.cols = shapes[i][1];
@@ -335,10 +338,10 @@ START_TEST(halves_round_to_nearest_and_ties_to_even) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, float_bytes, 0, 4);
+    add_each(tests, float_bytes, known_floats);
     tcase_add_test(tests, int4_bytes);
     tcase_add_test(tests, int8_bytes);
-    tcase_add_loop_test(tests, bytes_of_the_other_widths, 0, 4);
+    add_each(tests, bytes_of_the_other_widths, known_widths);
     tcase_add_test(tests, two_of_four_bytes);
     tcase_add_test(tests, byte_scale_and_offset_bytes);
     tcase_add_test(tests, a_wrapped_row_decodes_as_documented);
@@ -348,7 +351,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, f32_scale_bytes);
     tcase_add_test(tests, f16_scale_and_range_bytes);
     tcase_add_test(tests, f16_scales_are_precise_at_any_magnitude);
-    tcase_add_loop_test(tests, awkward_shapes_round_trip_whole_and_in_bands, 0, 6);
-    tcase_add_loop_test(tests, every_half_converts_both_ways, 0, QF_COUNT(halves));
-    tcase_add_loop_test(tests, halves_round_to_nearest_and_ties_to_even, 0, QF_COUNT(halves));
+    add_each(tests, awkward_shapes_round_trip_whole_and_in_bands, awkward_scalings);
+    add_each(tests, every_half_converts_both_ways, halves);
+    add_each(tests, halves_round_to_nearest_and_ties_to_even, halves);
 }

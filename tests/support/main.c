@@ -44,6 +44,10 @@ char *scratch_path(const char *name) {
     return format_text("%s/%s", test_directory, name);
 }
 
+void report_skip(const char *reason) {
+    dprintf(STDOUT_FILENO, "skipped: %s: %s\n", suite_name, reason);
+}
+
 void assert_contains_at(const char *text, const char *part, const char *file, int line) {
     ck_assert_msg(text && strstr(text, part), "%s:%d: \"%s\" is not in \"%.1500s\"", file, line, part,
                   text ? text : "(null)");

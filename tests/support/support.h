@@ -13,6 +13,31 @@
 void add_tests(TCase *tests);
 extern const char suite_name[];
 
+/* Adds a test once for each row of a table, whose index is _i. */
+#define add_each(tests, test, table) tcase_add_loop_test(tests, test, 0, QF_COUNT(table))
+
+/* Adds a test twice: _i is false, then true. */
+#define add_both_ways(tests, test) tcase_add_loop_test(tests, test, false, true + 1)
+
+/* Both at once: _i / 2 is the row and _i % 2 the way. */
+#define add_each_both_ways(tests, test, table) tcase_add_loop_test(tests, test, 0, 2 * QF_COUNT(table))
+
+/* Ends a test that cannot run here, saying why. tests/run_suites.sh counts it as skipped. */
+#define SKIP(reason)                                                                                         \
+    do {                                                                                                     \
+        report_skip(reason);                                                                                 \
+        return;                                                                                              \
+    } while (0)
+void report_skip(const char *reason);
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define IS_SANITIZED 1
+#elif defined(__has_feature)
+#define IS_SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
+#else
+#define IS_SANITIZED 0
+#endif
+
 /* Memory from the helpers below lasts until the test ends. */
 void *test_alloc(size_t count, size_t size);
 char *format_text(const char *format, ...) QF_PRINTF(1, 2);

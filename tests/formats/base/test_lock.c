@@ -36,11 +36,12 @@ static void age(const char *claim, time_t seconds) {
     ck_assert_int_eq(utimensat(AT_FDCWD, claim, (struct timespec[]){then, then}, 0), 0);
 }
 
+static const int lock_errors[][2] = {{ENOSYS, ENOSYS}, {ENOLCK, ENOLCK}, {0, ENOLCK}, {ENOLCK, 0}};
+
 START_TEST(a_second_writer_is_refused) {
-    static const int errors[][2] = {{ENOSYS, ENOSYS}, {ENOLCK, ENOLCK}, {0, ENOLCK}, {ENOLCK, 0}};
     qf_output first, second;
-    assert_ok(begin(&first, errors[_i][0]), err);
-    ck_assert(!begin(&second, errors[_i][1]));
+    assert_ok(begin(&first, lock_errors[_i][0]), err);
+    ck_assert(!begin(&second, lock_errors[_i][1]));
     assert_contains(err.text, "another run is writing");
     qf_output_end(&second);
     assert_ok(qf_output_commit(&first, &err), err);
@@ -80,7 +81,7 @@ START_TEST(a_run_taken_for_dead_leaves_its_successor_alone) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_second_writer_is_refused, 0, 4);
+    add_each(tests, a_second_writer_is_refused, lock_errors);
     tcase_add_test(tests, another_machines_claim_lasts_for_its_lease);
     tcase_add_test(tests, a_run_taken_for_dead_leaves_its_successor_alone);
 }

@@ -177,9 +177,9 @@ START_TEST(writer_fills_gaps_and_reports_failure) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, replaces_only_on_commit, 0, 2);
+    add_both_ways(tests, replaces_only_on_commit);
     tcase_add_test(tests, makes_parents_and_follows_a_link);
-    tcase_add_loop_test(tests, recovers_from_a_killed_run, 0, QF_COUNT(killed_runs));
+    add_each(tests, recovers_from_a_killed_run, killed_runs);
     tcase_add_test(tests, a_second_run_leaves_the_first_alone);
     tcase_add_test(tests, keeps_files_that_arrive_during_the_run);
     tcase_add_test(tests, refuses_bad_targets);

@@ -103,8 +103,8 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_text_without_lf_has_its_lines_end_in_cr);
-    tcase_add_loop_test(tests, drops_only_a_leading_bom_and_the_cr_of_crlf, 0, 2); /* plain, gzipped */
-    tcase_add_loop_test(tests, the_limit_is_exact, 0, 2);
+    add_both_ways(tests, drops_only_a_leading_bom_and_the_cr_of_crlf); /* plain, gzipped */
+    add_both_ways(tests, the_limit_is_exact);
     tcase_add_test(tests, names_the_line_that_is_not_utf8);
     tcase_add_test(tests, refuses_cut_off_gzip);
     tcase_add_test(tests, says_why_a_path_cannot_be_read);

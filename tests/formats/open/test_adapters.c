@@ -177,7 +177,7 @@ END_TEST
 void add_tests(TCase *tests) {
     glob("testdata/adapters/*", GLOB_NOCHECK, NULL, &adapters);
     tcase_add_loop_test(tests, a_merged_model_gives_the_logits_of_peft, 0, (int)adapters.gl_pathc);
-    tcase_add_loop_test(tests, what_cannot_be_merged_is_refused_by_name, 0, QF_COUNT(refusals));
+    add_each(tests, what_cannot_be_merged_is_refused_by_name, refusals);
     tcase_add_loop_test(tests, a_conversion_gives_them_too, 0, (int)adapters.gl_pathc);
     tcase_add_test(tests, an_export_holds_the_merged_weights);
     tcase_add_test(tests, an_adapter_beside_the_weights_needs_a_choice);

@@ -210,17 +210,16 @@ void add_tests(TCase *tests) {
     settings = json_load_file("testdata/settings.json", 0, NULL);
     tcase_add_loop_test(tests, other_settings_give_the_logits_of_transformers, 0,
                         (int)qf_max(json_array_size(settings), 1));
-    tcase_add_loop_test(tests, other_layouts_run_and_convert, 0, QF_COUNT(layouts));
+    add_each(tests, other_layouts_run_and_convert, layouts);
     tcase_add_test(tests, a_value_head_is_left_out);
     tcase_add_test(tests, two_checkpoints_in_a_directory_are_refused_and_either_can_be_named);
-    tcase_add_loop_test(tests, an_index_of_the_single_file_or_of_nothing_is_no_second_checkpoint, 0,
-                        QF_COUNT(idle_indexes));
-    tcase_add_loop_test(tests, a_gguf_goes_on_where_llama_cpp_does, 0, QF_COUNT(idle_metadata));
+    add_each(tests, an_index_of_the_single_file_or_of_nothing_is_no_second_checkpoint, idle_indexes);
+    add_each(tests, a_gguf_goes_on_where_llama_cpp_does, idle_metadata);
     tcase_add_test(tests, a_key_or_class_of_its_own_is_refused_until_it_is_ignored);
     tcase_add_test(tests, a_ggufs_key_can_be_ignored_too);
     tcase_add_test(tests, a_released_conversion_opens_whatever_its_keys);
     tcase_add_test(tests, an_unknown_model_type_is_converted_only_on_request);
-    tcase_add_loop_test(tests, a_cut_off_file_is_refused_before_any_work, 0, QF_COUNT(text_files));
+    add_each(tests, a_cut_off_file_is_refused_before_any_work, text_files);
     tcase_add_test(tests, other_files_of_weights_are_mentioned);
     tcase_add_test(tests, a_variants_index_is_found);
     tcase_add_test(tests, a_cached_model_needs_no_organisation);

@@ -183,10 +183,10 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, absent_null_and_neutral_keys_give_the_defaults);
-    tcase_add_loop_test(tests, old_and_new_rope_keys, 0, QF_COUNT(ropes));
-    tcase_add_loop_test(tests, old_and_new_window_keys, 0, QF_COUNT(windows));
-    tcase_add_loop_test(tests, harmless_keys_pass, 0, QF_COUNT(bystanders));
+    add_each(tests, old_and_new_rope_keys, ropes);
+    add_each(tests, old_and_new_window_keys, windows);
+    add_each(tests, harmless_keys_pass, bystanders);
     tcase_add_test(tests, longrope_ends_where_its_long_factors_begin);
     tcase_add_test(tests, numbers_as_python_writes_them_pass_only_where_they_are_not_used);
-    tcase_add_loop_test(tests, refuses_by_name, 0, QF_COUNT(refusals));
+    add_each(tests, refuses_by_name, refusals);
 }

@@ -128,9 +128,9 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, copy_llama, release_model);
-    tcase_add_loop_test(tests, ties_under_either_name_or_both, 0, QF_COUNT(tyings));
+    add_each(tests, ties_under_either_name_or_both, tyings);
     tcase_add_test(tests, accepts_bare_names_derived_buffers_and_a_windows_config);
-    tcase_add_loop_test(tests, refuses_tensors_by_name, 0, QF_COUNT(bad_tensors));
-    tcase_add_loop_test(tests, refuses_a_config_that_does_not_fit, 0, QF_COUNT(bad_configs));
+    add_each(tests, refuses_tensors_by_name, bad_tensors);
+    add_each(tests, refuses_a_config_that_does_not_fit, bad_configs);
     tcase_add_test(tests, tells_an_unknown_model_from_a_broken_one);
 }

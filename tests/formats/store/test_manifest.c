@@ -133,8 +133,8 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, writes_nothing_too_large_to_read);
     tcase_add_test(tests, counts_tensors_before_parsing);
-    tcase_add_loop_test(tests, reads_it_however_it_was_saved, 0, 2);
+    add_both_ways(tests, reads_it_however_it_was_saved);
     tcase_add_test(tests, writes_the_same_as_by_hand);
-    tcase_add_loop_test(tests, refuses_each_fault_by_name, 0, QF_COUNT(faults));
+    add_each(tests, refuses_each_fault_by_name, faults);
     tcase_add_test(tests, notices_edits);
 }

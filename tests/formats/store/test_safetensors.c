@@ -49,11 +49,12 @@ START_TEST(reads_mixed_types_at_any_alignment) {
 }
 END_TEST
 
+static const char *const metadata_forms[] = {"{'format':'pt'}", "{}", "null"};
+
 START_TEST(accepts_metadata_padding_and_any_order) {
-    static const char *const metadata[] = {"{'format':'pt'}", "{}", "null"};
     char *path = scratch_path("model.safetensors");
     char *header = format_text("{%s,'__metadata__':%s,%s}   ", TENSOR("b", "U8", "[3]", "[4,7]"),
-                               metadata[_i], ONE_FLOAT);
+                               metadata_forms[_i], ONE_FLOAT);
     write_raw_safetensors(path, requote(header), 7);
     ck_assert_uint_eq(read_tensor(path, "b").bytes, 3);
 }
@@ -222,15 +223,15 @@ START_TEST(refuses_too_many_tensors) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, refuses_too_many_tensors, 0, 2);
+    add_both_ways(tests, refuses_too_many_tensors);
     tcase_add_test(tests, reads_mixed_types_at_any_alignment);
-    tcase_add_loop_test(tests, accepts_metadata_padding_and_any_order, 0, 3);
+    add_each(tests, accepts_metadata_padding_and_any_order, metadata_forms);
     tcase_add_test(tests, refuses_every_truncation);
-    tcase_add_loop_test(tests, refuses_bad_headers, 0, QF_COUNT(bad_headers));
+    add_each(tests, refuses_bad_headers, bad_headers);
     tcase_add_test(tests, refuses_a_huge_header_length);
-    tcase_add_loop_test(tests, says_what_a_wrong_file_is, 0, QF_COUNT(wrong_files));
+    add_each(tests, says_what_a_wrong_file_is, wrong_files);
     tcase_add_test(tests, shards_must_agree_with_their_index);
     tcase_add_test(tests, refuses_shards_outside_the_directory);
     tcase_add_test(tests, a_lone_file_may_have_any_name);
-    tcase_add_loop_test(tests, finds_a_snapshot_of_links_in_the_hub_cache, 0, QF_COUNT(caches));
+    add_each(tests, finds_a_snapshot_of_links_in_the_hub_cache, caches);
 }

@@ -100,8 +100,9 @@ START_TEST(stays_inside_the_output_root) {
 }
 END_TEST
 
+static const char *const output_roots[] = {"in/out", "in", "in/m"};
+
 START_TEST(never_takes_outputs_for_sources) {
-    static const char *const output_roots[] = {"in/out", "in", "in/m"};
     add_model("in/m", 1);
     if (_i == 0) add_model("in/out/exported", 1);
     if (_i == 2) add_model("in", 1); /* the root is a model too, and "m" is the output root */
@@ -209,14 +210,15 @@ static void assert_redone(const char *option, const char *value) {
     ck_assert_str_eq(job_column(JOBS(0, "-t", "int4", option, value), "status"), "current ");
 }
 
+static const char *const recipe_changes[][2] = {{"--group-size", "64"},
+                                                {"--head", "f16"},
+                                                {"--set", "*.up_proj.weight=int8"},
+                                                {"--steps", "none"},
+                                                {"--tokenizer", "testdata/tokenizers/gpt2-style"}};
+
 START_TEST(another_recipe_needs_force) {
-    static const char *const changes[][2] = {{"--group-size", "64"},
-                                             {"--head", "f16"},
-                                             {"--set", "*.up_proj.weight=int8"},
-                                             {"--steps", "none"},
-                                             {"--tokenizer", "testdata/tokenizers/gpt2-style"}};
     add_llama("in/m");
-    JOBS(0, "-t", "int4", changes[_i][0], changes[_i][1]);
+    JOBS(0, "-t", "int4", recipe_changes[_i][0], recipe_changes[_i][1]);
     const char *before = copy_directory(scratch_path("out/m/int4"), "before");
     assert_contains(job_column(JOBS(1, "-t", "int4"), "reason"), "add --force");
     assert_same_directories(scratch_path("out/m/int4"), before);
@@ -478,22 +480,22 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, finds_models_and_nothing_else);
     tcase_add_test(tests, names_cache_snapshots);
     tcase_add_test(tests, stays_inside_the_output_root);
-    tcase_add_loop_test(tests, never_takes_outputs_for_sources, 0, 3);
+    add_each(tests, never_takes_outputs_for_sources, output_roots);
     tcase_add_test(tests, refuses_two_sources_for_one_output);
     tcase_add_loop_test(tests, one_bad_model_does_not_stop_the_rest, 0, BREAKAGES);
     tcase_add_test(tests, checks_every_input_before_any_work);
     tcase_add_test(tests, checks_the_free_space_of_the_whole_batch);
     tcase_add_test(tests, dry_run_gives_sizes_and_writes_nothing);
     tcase_add_test(tests, rerun_skips_what_is_current);
-    tcase_add_loop_test(tests, another_recipe_needs_force, 0, 5);
+    add_each(tests, another_recipe_needs_force, recipe_changes);
     tcase_add_test(tests, another_model_of_the_name_needs_force);
     tcase_add_test(tests, converts_ggufs_and_lists_what_is_no_model);
     tcase_add_test(tests, a_split_gguf_is_one_model);
-    tcase_add_loop_test(tests, rerun_notices_one_flipped_bit, 0, QF_COUNT(damageable));
+    add_each(tests, rerun_notices_one_flipped_bit, damageable);
     tcase_add_test(tests, rerun_notices_files_that_came_or_went);
     tcase_add_test(tests, spares_other_files_and_other_runs);
     tcase_add_test(tests, evaluates_as_eval_does_and_only_once);
-    tcase_add_loop_test(tests, marks_results_over_a_limit, 0, 2);
+    add_both_ways(tests, marks_results_over_a_limit);
     tcase_add_test(tests, checks_the_text_first);
     tcase_add_test(tests, foresees_what_cannot_be_evaluated);
     tcase_add_test(tests, table_gives_each_job_a_line);

@@ -16,14 +16,6 @@ const char suite_name[] = "batch_large";
 
 enum { MODELS = 100, BROKEN_EVERY = 10, TYPES = 2, SHARDS = 7 };
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED 1
-#elif defined(__has_feature)
-#define SANITIZED (__has_feature(address_sanitizer) || __has_feature(thread_sanitizer))
-#else
-#define SANITIZED 0
-#endif
-
 static char *folder_of(size_t model) {
     return format_text("in/group%zu/model%02zu", model % 3, model);
 }
@@ -59,7 +51,7 @@ static long own_peak_kilobytes(void) {
  * with the pages that the kernel maps beside those asked for, so this returns the least of several. */
 static long run_and_weigh(const char *tally, const char *option) {
     long least = LONG_MAX;
-    for (int round = 0; round < (SANITIZED ? 1 : 3); round++) {
+    for (int round = 0; round < (IS_SANITIZED ? 1 : 3); round++) {
         run_result result = BATCH("-t", "int8,int4", "--text", scratch_path("text"), "--context", "8",
                                   "--windows", "1", "--threads", "1", "--quiet", option);
         ck_assert_int_eq(result.status, 1);
@@ -80,10 +72,7 @@ START_TEST(a_hundred_models_take_the_memory_of_ten) {
     long converting = run_and_weigh("200 jobs: 180 converted, 20 failed\n", "--force");
     long checking = run_and_weigh("200 jobs: 180 current, 20 failed\n", NULL);
     long hundred = converting > checking ? converting : checking;
-    if (SANITIZED) {
-        fputs("skipped: peak memory of a batch, since a sanitizer holds on to what is freed\n", stderr);
-        return;
-    }
+    if (IS_SANITIZED) SKIP("peak memory, since a sanitizer holds on to what is freed");
     ck_assert_msg(own < ten, "the test's own %ld kB hide the batch's peak", own);
     ck_assert_msg(hundred - ten <= MAX_GROWTH_KILOBYTES, "%ld kB for 10 models, %ld kB for 100", ten,
                   hundred);

@@ -142,15 +142,17 @@ START_TEST(what_cannot_be_calibrated_is_refused) {
 }
 END_TEST
 
+static const char *const damaged_names[] = {"lm_head.weight", "model.layers.1.mlp.up_proj.weight",
+                                            "model.layers.0.input_layernorm.weight"};
+
 START_TEST(a_damaged_weight_stops_it) {
     write_calibration_inputs();
     char *file = scratch_path("source/model.safetensors");
-    static const char *const names[] = {"lm_head.weight", "model.layers.1.mlp.up_proj.weight",
-                                        "model.layers.0.input_layernorm.weight"};
-    test_tensor tensor = read_tensor(file, names[_i]);
+    test_tensor tensor = read_tensor(file, damaged_names[_i]);
     memset((uint8_t *)tensor.data + 6, 0xFF, 2);
     change_safetensors(file, tensor);
-    const char *message = format_text("tensor %s has NaN at index [%s3]", names[_i], _i < 2 ? "0, " : "");
+    const char *message =
+        format_text("tensor %s has NaN at index [%s3]", damaged_names[_i], _i < 2 ? "0, " : "");
     assert_failed(TRY(SOURCE, CALIBRATED), 1, message);
     assert_failed(TRY(SOURCE, "--target-bpw=5"), 1, message);
     ck_assert(!qf_is_directory(OUT));
@@ -256,16 +258,16 @@ START_TEST(rounding_to_a_narrower_float_is_said_to_be_unmeasured) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, it_beats_plain_rounding_on_other_text, 0, QF_COUNT(types));
-    tcase_add_loop_test(tests, the_report_tells_what_the_files_do, 0, QF_COUNT(cases));
+    add_each(tests, it_beats_plain_rounding_on_other_text, types);
+    add_each(tests, the_report_tells_what_the_files_do, cases);
     tcase_add_test(tests, a_dry_run_has_the_exact_sizes);
-    tcase_add_loop_test(tests, addends_are_stored_and_help, 0, 2);
+    add_both_ways(tests, addends_are_stored_and_help);
     tcase_add_test(tests, the_model_writes_its_own_text);
     tcase_add_test(tests, how_the_text_was_saved_changes_nothing);
     tcase_add_test(tests, poor_text_is_named);
     tcase_add_test(tests, what_cannot_be_calibrated_is_refused);
-    tcase_add_loop_test(tests, a_damaged_weight_stops_it, 0, 3);
-    tcase_add_loop_test(tests, an_interrupted_run_resumes_to_the_same_bytes, 0, 2);
+    add_each(tests, a_damaged_weight_stops_it, damaged_names);
+    add_both_ways(tests, an_interrupted_run_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_recurrent_model_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_damaged_or_stale_stash_is_not_believed);
     tcase_add_test(tests, a_later_attempt_resumes_without_the_fits_of_an_earlier_one);

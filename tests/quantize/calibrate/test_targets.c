@@ -197,7 +197,7 @@ START_TEST(a_batch_measures_each_model_once) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_size_is_met_within_one_percent_and_never_exceeded, 0, QF_COUNT(sizes));
+    add_each(tests, a_size_is_met_within_one_percent_and_never_exceeded, sizes);
     tcase_add_test(tests, a_target_beats_one_type_of_the_same_size);
     tcase_add_test(tests, a_tensor_without_effect_gets_the_fewest_bits);
     tcase_add_test(tests, named_types_are_kept);

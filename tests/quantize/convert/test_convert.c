@@ -99,19 +99,20 @@ static void assert_binds(const char *directory, bool tied) {
     qf_store_close(&store);
 }
 
-/* 0: under the embedding's name; 1: under both; 2: under the head's. */
+enum { AS_EMBEDDING, AS_BOTH, AS_HEAD, TIED_NAMINGS };
+
 START_TEST(a_tied_embedding_is_stored_once_as_the_head) {
     const char *source = copy_directory(QWEN2, "model"), *file = scratch_path("model/model.safetensors");
     test_tensor head = read_tensor(file, "model.embed_tokens.weight");
     head.name = "lm_head.weight";
-    if (_i >= 1) change_safetensors(file, head);
-    if (_i == 2) change_safetensors(file, (test_tensor){.name = "model.embed_tokens.weight"});
+    if (_i != AS_EMBEDDING) change_safetensors(file, head);
+    if (_i == AS_HEAD) change_safetensors(file, (test_tensor){.name = "model.embed_tokens.weight"});
 
     json_t *report = CONVERT(source, "--head", "f32", "--embedding", "int4");
     json_t *roles = json_object_get(report, "roles");
     ck_assert_ptr_null(json_object_get(roles, "embedding"));
     ck_assert_double_eq(number_at(json_object_get(roles, "head"), "bytes"), 67 * 48 * 4);
-    ck_assert_uint_eq(json_array_size(json_object_get(report, "skipped")), _i == 1);
+    ck_assert_uint_eq(json_array_size(json_object_get(report, "skipped")), _i == AS_BOTH);
     assert_contains(first_warning(report), "--embedding has no effect");
     assert_binds(scratch_path("out"), true);
 }
@@ -297,13 +298,13 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, options_choose_types);
     tcase_add_test(tests, refuses_bad_options);
     tcase_add_test(tests, ternary_warns_even_when_quiet);
-    tcase_add_loop_test(tests, a_tied_embedding_is_stored_once_as_the_head, 0, 3);
+    tcase_add_loop_test(tests, a_tied_embedding_is_stored_once_as_the_head, 0, TIED_NAMINGS);
     tcase_add_test(tests, gpt2_matrices_are_stored_as_out_by_in);
     tcase_add_test(tests, a_large_transposed_matrix_converts);
     tcase_add_test(tests, an_unknown_architecture_converts_with_a_warning);
-    tcase_add_loop_test(tests, bytes_do_not_depend_on_threads_or_paths, 0, QF_COUNT(types));
-    tcase_add_loop_test(tests, the_manifest_has_every_size_and_checksum, 0, QF_COUNT(types));
-    tcase_add_loop_test(tests, a_dry_run_gives_the_real_sizes, 0, QF_COUNT(types));
+    add_each(tests, bytes_do_not_depend_on_threads_or_paths, types);
+    add_each(tests, the_manifest_has_every_size_and_checksum, types);
+    add_each(tests, a_dry_run_gives_the_real_sizes, types);
     tcase_add_test(tests, a_cache_snapshot_of_links_stands_alone);
     tcase_add_test(tests, refuses_bad_sources);
 }

@@ -269,8 +269,10 @@ START_TEST(each_call_fails_in_turn) {
 }
 END_TEST
 
+static const char *const fault_kinds[] = {"fail", "kill"};
+
 START_TEST(a_first_output_is_whole_or_absent) {
-    const char *fault = _i ? "kill" : "fail";
+    const char *fault = fault_kinds[_i];
     set_up((setting){.exchange = true});
     empty_root();
     size_t calls = count_of(run_undisturbed(1), "\n");
@@ -301,7 +303,7 @@ START_TEST(the_users_files_outlast_any_fault) {
         assert_contains(world.contents[version][0], "chat_template.jinja 8");
     }
     for (size_t call = 1; call <= calls; call++) {
-        process p = run(call % 2, _i / 2 ? "kill" : "fail", call);
+        process p = run(call % 2, fault_kinds[_i / 2], call);
         struck_call(&p);
         assert_whole(0, 1, true, call);
         run_undisturbed(call % 2);
@@ -353,11 +355,11 @@ START_TEST(racing_runs_do_not_mix) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, seeded_kills_leave_a_whole_output, 0, QF_COUNT(settings));
+    add_each(tests, seeded_kills_leave_a_whole_output, settings);
     tcase_add_test(tests, recovery_can_be_killed);
-    tcase_add_loop_test(tests, each_call_fails_in_turn, 0, QF_COUNT(settings));
-    tcase_add_loop_test(tests, a_first_output_is_whole_or_absent, 0, 2);
-    tcase_add_loop_test(tests, the_users_files_outlast_any_fault, 0, 4);
+    add_each(tests, each_call_fails_in_turn, settings);
+    add_each(tests, a_first_output_is_whole_or_absent, fault_kinds);
+    add_each_both_ways(tests, the_users_files_outlast_any_fault, fault_kinds);
     tcase_add_test(tests, everything_is_synced_before_it_is_put_in_place);
-    tcase_add_loop_test(tests, racing_runs_do_not_mix, 0, QF_COUNT(settings));
+    add_each(tests, racing_runs_do_not_mix, settings);
 }

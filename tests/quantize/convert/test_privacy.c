@@ -141,21 +141,22 @@ static void set_mode(const char *name, mode_t mode) {
     ck_assert_int_eq(chmod(scratch_path(name), mode), 0);
 }
 
+static const struct {
+    const char *name;
+    unsigned mode, allowed;
+} source_modes[] = {{"source", 0755, 0755},
+                    {"source", 0700, 0700},
+                    {"source/model.safetensors", 0600, 0700},
+                    {"source/model.safetensors", 0640, 0750},
+                    {"source/tokenizer.json", 0600, 0700}};
+
 START_TEST(outputs_are_no_more_readable_than_their_source) {
-    static const struct {
-        const char *name;
-        unsigned mode, allowed;
-    } cases[] = {{"source", 0755, 0755},
-                 {"source", 0700, 0700},
-                 {"source/model.safetensors", 0600, 0700},
-                 {"source/model.safetensors", 0640, 0750},
-                 {"source/tokenizer.json", 0600, 0700}};
     umask(022);
     CONVERT(gguf_path("gpt2-style"));
     set_mode("out", 0755);
     output_of(EXPORT(OUT, "safetensors", "source"));
     write_text(TEXT, letter_text(600, 1));
-    set_mode(cases[_i].name, cases[_i].mode);
+    set_mode(source_modes[_i].name, source_modes[_i].mode);
     const char *model = scratch_path("model");
     output_of(RUN("qquant", "convert", SOURCE, "-o", model, "-t", "f16"));
     output_of(
@@ -166,8 +167,8 @@ START_TEST(outputs_are_no_more_readable_than_their_source) {
     const char *const files[] = {"model/weights.floats", "model/eval.json", "a.gguf",
                                  "floats/model.safetensors", "page.html"};
     for (size_t i = 0; i < QF_COUNT(files); i++)
-        ck_assert_uint_eq(mode_of(files[i]), cases[_i].allowed & 0666);
-    ck_assert(mode_of("model") == cases[_i].allowed && mode_of("floats") == cases[_i].allowed);
+        ck_assert_uint_eq(mode_of(files[i]), source_modes[_i].allowed & 0666);
+    ck_assert(mode_of("model") == source_modes[_i].allowed && mode_of("floats") == source_modes[_i].allowed);
 }
 END_TEST
 
@@ -195,6 +196,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, only_paths_are_dropped);
     tcase_add_test(tests, no_output_has_a_private_file_or_path);
     tcase_add_test(tests, a_conversion_that_holds_them_is_still_current);
-    tcase_add_loop_test(tests, outputs_are_no_more_readable_than_their_source, 0, 5);
+    add_each(tests, outputs_are_no_more_readable_than_their_source, source_modes);
     tcase_add_test(tests, outputs_are_no_more_readable_than_what_they_replace);
 }

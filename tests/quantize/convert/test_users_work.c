@@ -144,8 +144,11 @@ static const struct {
                {"safetensors", "floats", "floats/model.safetensors"},
                {"plain-planes", "planes", "planes/model_norm_weight.fp16"}};
 
+/* The last row, and the only kind that cannot be a source. */
+enum { PLANES_ROW = QF_COUNT(exports) - 1 };
+
 START_TEST(a_changed_export_is_not_replaced) {
-    const char *model = _i == 2 ? "testdata/plain-planes/tied" : OUT;
+    const char *model = _i == PLANES_ROW ? "testdata/plain-planes/tied" : OUT;
     CONVERT(gguf_path("gpt2-style"), "-t", "f16");
     for (size_t round = 0; round < 2; round++) output_of(EXPORT(model, exports[_i].format, exports[_i].name));
     const char *path = scratch_path(exports[_i].weights);
@@ -181,7 +184,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, added_files_are_noted_and_kept);
     tcase_add_test(tests, files_are_copied_where_they_cannot_be_linked);
     tcase_add_test(tests, an_evaluation_replaces_only_ours_and_outlasts_a_repair);
-    tcase_add_loop_test(tests, a_changed_export_is_not_replaced, 0, QF_COUNT(exports));
-    tcase_add_loop_test(tests, a_source_is_not_replaced_even_if_we_exported_it, 0, 2);
+    add_each(tests, a_changed_export_is_not_replaced, exports);
+    tcase_add_loop_test(tests, a_source_is_not_replaced_even_if_we_exported_it, 0, PLANES_ROW);
     tcase_add_test(tests, another_programs_gguf_is_not_replaced);
 }

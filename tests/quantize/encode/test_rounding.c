@@ -179,12 +179,12 @@ START_TEST(stops_at_the_first_weight_that_is_not_finite) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, gives_known_answers, 0, QF_COUNT(known_answers));
+    add_each(tests, gives_known_answers, known_answers);
     tcase_add_test(tests, threshold_moves_the_ternary_cut);
     tcase_add_test(tests, a_short_last_group_has_its_own_scale);
-    tcase_add_loop_test(tests, reports_the_errors_of_the_stored_bytes, 0, QF_COUNT(types));
-    tcase_add_loop_test(tests, extreme_magnitudes_stay_finite_and_right, 0, QF_COUNT(types));
+    add_each(tests, reports_the_errors_of_the_stored_bytes, types);
+    add_each(tests, extreme_magnitudes_stay_finite_and_right, types);
     tcase_add_test(tests, f16_gives_way_to_bf16_beyond_its_range);
     tcase_add_test(tests, doubles_keep_every_bit);
-    tcase_add_loop_test(tests, stops_at_the_first_weight_that_is_not_finite, 0, QF_COUNT(types));
+    add_each(tests, stops_at_the_first_weight_that_is_not_finite, types);
 }

@@ -350,7 +350,7 @@ START_TEST(progress_can_cancel_either_pass) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_row_matches_the_definition, 0, QF_COUNT(rows));
+    add_each(tests, a_row_matches_the_definition, rows);
     tcase_add_test(tests, the_first_of_equal_logits_is_the_top);
     tcase_add_test(tests, statistics_of_known_tokens);
     tcase_add_test(tests, figures_follow_from_the_logits);
@@ -365,5 +365,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_saved_result_belongs_to_its_weights);
     tcase_add_test(tests, a_failed_save_keeps_the_old_result_and_blocks_nothing);
     tcase_add_test(tests, a_result_answers_only_the_same_question);
-    tcase_add_loop_test(tests, progress_can_cancel_either_pass, 0, 2);
+    add_both_ways(tests, progress_can_cancel_either_pass);
 }

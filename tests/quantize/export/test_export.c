@@ -203,13 +203,13 @@ START_TEST(wrong_usage_lists_the_formats) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, an_export_has_the_logits_of_its_model, 0, QF_COUNT(exact_cases));
-    tcase_add_loop_test(tests, rounding_to_fp16_is_reported, 0, 2);
-    tcase_add_loop_test(tests, a_rounded_head_is_named_with_the_way_to_keep_it, 0, 2);
-    tcase_add_loop_test(tests, numpys_files_come_back_byte_for_byte, 0, 2);
+    add_each(tests, an_export_has_the_logits_of_its_model, exact_cases);
+    add_both_ways(tests, rounding_to_fp16_is_reported);
+    add_both_ways(tests, a_rounded_head_is_named_with_the_way_to_keep_it);
+    add_both_ways(tests, numpys_files_come_back_byte_for_byte);
     tcase_add_test(tests, planes_are_written_clean);
     tcase_add_test(tests, the_tokenizer_and_stop_ids_travel);
-    tcase_add_loop_test(tests, what_the_format_cannot_hold_is_named, 0, QF_COUNT(misfits));
+    add_each(tests, what_the_format_cannot_hold_is_named, misfits);
     tcase_add_test(tests, a_bitnet_model_is_refused);
     tcase_add_test(tests, a_failure_midway_leaves_the_old_export);
     tcase_add_test(tests, a_damaged_model_is_not_exported);

@@ -290,20 +290,19 @@ START_TEST(doubles_are_not_exported_as_floats) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, floats_come_out_as_from_llama_cpps_converter, 0, GGUF_MODELS);
+    add_each(tests, floats_come_out_as_from_llama_cpps_converter, gguf_models);
     tcase_add_test(tests, blocks_come_back_byte_for_byte);
-    tcase_add_loop_test(tests, each_type_keeps_its_codes, 0, QF_COUNT(types));
-    tcase_add_loop_test(tests, what_gguf_cannot_hold_is_refused_with_the_reason, 0, QF_COUNT(misfits));
+    add_each(tests, each_type_keeps_its_codes, types);
+    add_each(tests, what_gguf_cannot_hold_is_refused_with_the_reason, misfits);
     tcase_add_test(tests, the_file_is_no_directory_and_no_part_of_a_model);
     tcase_add_test(tests, only_a_gguf_is_replaced_and_only_with_force);
-    tcase_add_loop_test(tests, a_tokenizer_comes_back_with_the_same_ids, 0, QF_COUNT(styles));
+    add_each(tests, a_tokenizer_comes_back_with_the_same_ids, styles);
     tcase_add_test(tests, merges_become_scores_again);
-    tcase_add_loop_test(tests, where_llama_cpp_would_cut_differently_there_is_a_warning, 0, 2);
+    add_both_ways(tests, where_llama_cpp_would_cut_differently_there_is_a_warning);
     tcase_add_test(tests, a_tokenizer_that_gguf_has_no_name_for_is_refused);
-    tcase_add_loop_test(tests, a_conversion_for_gguf_exports_exactly, 0, 2);
-    tcase_add_loop_test(tests, options_that_would_not_export_are_refused_before_the_work, 0,
-                        QF_COUNT(unfit_options));
-    tcase_add_loop_test(tests, decoded_weights_are_a_checkpoint_with_the_same_logits, 0, GGUF_MODELS);
+    add_both_ways(tests, a_conversion_for_gguf_exports_exactly);
+    add_each(tests, options_that_would_not_export_are_refused_before_the_work, unfit_options);
+    add_each(tests, decoded_weights_are_a_checkpoint_with_the_same_logits, gguf_models);
     tcase_add_test(tests, an_attention_factor_is_not_dropped);
     tcase_add_test(tests, a_plan_for_gguf_looks_at_what_will_be_written);
     tcase_add_test(tests, a_probe_for_gguf_keeps_the_range_of_its_byte_scales);

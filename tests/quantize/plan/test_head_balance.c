@@ -114,7 +114,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, an_outlier_channel_does_not_spoil_the_logits);
-    tcase_add_loop_test(tests, a_narrower_head_gets_finer_input, 0, 2);
+    add_both_ways(tests, a_narrower_head_gets_finer_input);
     tcase_add_test(tests, llama_cpp_gets_a_head_whose_input_it_does_not_round);
     tcase_add_test(tests, an_export_folds_the_scales_into_the_norm);
     tcase_add_test(tests, an_ordinary_head_stays_plain);

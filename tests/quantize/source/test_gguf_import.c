@@ -96,8 +96,10 @@ START_TEST(a_named_type_quantizes_again_with_a_warning) {
 }
 END_TEST
 
+enum { SPLIT_PARTS = 3 };
+
 START_TEST(any_part_of_a_split_file_names_it_all) {
-    CONVERT(format_text("testdata/gguf/split/model-0000%d-of-00003.gguf", _i), "-t", "f32");
+    CONVERT(format_text("testdata/gguf/split/model-%05d-of-%05d.gguf", _i + 1, SPLIT_PARTS), "-t", "f32");
     assert_output_matches("testdata/models/llama-bias", exact_options(NULL), EXACT_TOLERANCE);
 }
 END_TEST
@@ -237,18 +239,18 @@ START_TEST(a_scale_for_each_row_drops_the_offsets) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_converted_file_has_the_logits_of_transformers, 0, GGUF_MODELS);
+    add_each(tests, a_converted_file_has_the_logits_of_transformers, gguf_models);
     tcase_add_test(tests, every_type_decodes_as_the_gguf_package_does);
     tcase_add_test(tests, with_no_type_the_codes_carry_over);
     tcase_add_test(tests, a_named_type_quantizes_again_with_a_warning);
-    tcase_add_loop_test(tests, any_part_of_a_split_file_names_it_all, 1, 4);
+    tcase_add_loop_test(tests, any_part_of_a_split_file_names_it_all, 0, SPLIT_PARTS);
     tcase_add_test(tests, parts_that_are_missing_or_misnamed_are_refused);
     tcase_add_test(tests, qrun_prints_the_command_that_converts);
-    tcase_add_loop_test(tests, byte_level_tokenizers_give_their_originals_ids, 0, QF_COUNT(styles));
+    add_each(tests, byte_level_tokenizers_give_their_originals_ids, styles);
     tcase_add_test(tests, scores_become_merges_that_give_sentencepieces_ids);
     tcase_add_test(tests, an_unknown_rule_for_words_is_never_guessed);
-    tcase_add_loop_test(tests, bad_metadata_is_refused_by_name, 0, QF_COUNT(bad_metadata));
-    tcase_add_loop_test(tests, a_bad_header_is_refused_by_name, 0, QF_COUNT(bad_fields));
+    add_each(tests, bad_metadata_is_refused_by_name, bad_metadata);
+    add_each(tests, a_bad_header_is_refused_by_name, bad_fields);
     tcase_add_test(tests, every_truncation_is_refused);
     tcase_add_test(tests, a_scale_for_each_row_drops_the_offsets);
 }

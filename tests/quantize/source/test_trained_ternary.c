@@ -226,6 +226,13 @@ END_TEST
 #define DOWN "model.layers.0.mlp.down_proj.weight"
 #define UP "model.layers.0.mlp.up_proj.weight"
 
+static const struct {
+    const char *asked, *stored, *others;
+} master_types[] = {{"auto", "ternary:tensor", "int8:32"},
+                    {"ternary", "ternary:tensor", "int8:32"},
+                    {"ternary:32", "ternary:32", "int8:32"},
+                    {"f32", "f32", "f32"}};
+
 START_TEST(master_weights_are_rounded_as_in_training) {
     char *model = copy_directory("testdata/models/llama", "model");
     update_json_file(
@@ -238,12 +245,10 @@ START_TEST(master_weights_are_rounded_as_in_training) {
     double mean = 0;
     for (size_t i = 0; i < count; i++) mean += fabsf(master[i]) / (double)count;
 
-    static const char *const asked[] = {"auto", "ternary", "ternary:32", "f32"};
-    static const char *const stored[] = {"ternary:tensor", "ternary:tensor", "ternary:32", "f32"};
-    json_t *report = CONVERT(model, "-t", asked[_i]);
+    json_t *report = CONVERT(model, "-t", master_types[_i].asked);
     ck_assert_str_eq(text_at(finding(report), "form"), "master-weights");
-    ck_assert_str_eq(type_of(report, DOWN), stored[_i]);
-    ck_assert_str_eq(type_of(report, UP), _i == 3 ? "f32" : "int8:32");
+    ck_assert_str_eq(type_of(report, DOWN), master_types[_i].stored);
+    ck_assert_str_eq(type_of(report, UP), master_types[_i].others);
     ck_assert_uint_eq(json_array_size(json_object_get(report, "warnings")), 0);
     const float *weights = decode_tensor(scratch_path("out"), DOWN);
     double worst = 0;
@@ -254,13 +259,13 @@ START_TEST(master_weights_are_rounded_as_in_training) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, each_matrix_gets_the_fewest_scales_that_hold_it, 0, QF_COUNT(layouts));
+    add_each(tests, each_matrix_gets_the_fewest_scales_that_hold_it, layouts);
     tcase_add_test(tests, zeros_hide_neither_a_scale_nor_a_border);
-    tcase_add_loop_test(tests, group_scales_are_f16_only_when_that_is_exact, 0, QF_COUNT(precisions));
+    add_each(tests, group_scales_are_f16_only_when_that_is_exact, precisions);
     tcase_add_test(tests, lookalikes_are_ordinary);
     tcase_add_test(tests, a_dry_run_reads_only_the_start_of_an_ordinary_model);
-    tcase_add_loop_test(tests, one_stray_weight_makes_a_matrix_int8, 0, 2);
+    add_both_ways(tests, one_stray_weight_makes_a_matrix_int8);
     tcase_add_test(tests, options_keep_the_trits_or_say_why_not);
     tcase_add_test(tests, heads_and_embeddings_are_ternary_if_trained_so);
-    tcase_add_loop_test(tests, master_weights_are_rounded_as_in_training, 0, 4);
+    add_each(tests, master_weights_are_rounded_as_in_training, master_types);
 }

@@ -453,7 +453,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_newer_writer_is_not_damage);
-    tcase_add_loop_test(tests, every_family_and_ternary_form_passes, 0, 2);
+    add_both_ways(tests, every_family_and_ternary_form_passes);
     tcase_add_test(tests, every_type_passes);
     tcase_add_test(tests, a_flipped_bit_in_any_file_is_named);
     tcase_add_test(tests, every_bit_of_the_manifest_counts);

@@ -184,13 +184,13 @@ START_TEST(a_special_token_can_be_a_stop_string) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_chat_has_one_bos_and_the_templates_tokens, 0, 2);
-    tcase_add_loop_test(tests, the_template_may_be_in_the_settings, 0, 2);
-    tcase_add_loop_test(tests, a_special_token_in_a_message_stays_text, 0, 2);
+    add_both_ways(tests, a_chat_has_one_bos_and_the_templates_tokens);
+    add_both_ways(tests, the_template_may_be_in_the_settings);
+    add_both_ways(tests, a_special_token_in_a_message_stays_text);
     tcase_add_test(tests, a_token_that_is_found_after_normalizing_is_not_let_in);
     tcase_add_test(tests, a_turn_reuses_the_cache_and_answers_as_afresh);
     tcase_add_test(tests, a_full_context_forgets_old_turns_and_says_so);
-    tcase_add_loop_test(tests, a_message_that_cannot_be_sent_loses_nothing, 0, 2);
+    add_both_ways(tests, a_message_that_cannot_be_sent_loses_nothing);
     tcase_add_test(tests, ctrl_c_stops_the_answer_and_lines_can_be_edited);
     tcase_add_test(tests, each_line_is_answered_as_it_would_be_alone);
     tcase_add_test(tests, a_special_token_can_be_a_stop_string);

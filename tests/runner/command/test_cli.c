@@ -128,8 +128,8 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, options_fill_their_targets);
-    tcase_add_loop_test(tests, wrong_usage_is_explained, 0, QF_COUNT(misuses));
-    tcase_add_loop_test(tests, every_command_has_help_and_the_manual_has_its_options, 0, QF_COUNT(commands));
-    tcase_add_loop_test(tests, control_characters_are_shown_as_escapes, 0, QF_COUNT(escapes));
+    add_each(tests, wrong_usage_is_explained, misuses);
+    add_each(tests, every_command_has_help_and_the_manual_has_its_options, commands);
+    add_each(tests, control_characters_are_shown_as_escapes, escapes);
     tcase_add_test(tests, amounts_round_into_the_next_unit);
 }

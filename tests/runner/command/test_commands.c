@@ -198,12 +198,13 @@ START_TEST(a_full_disk_is_an_error) {
 }
 END_TEST
 
+static const char *const prefills[] = {"--quiet", "--prefill=0", "--prefill=4"};
+
 START_TEST(logits_are_printed_exactly) {
     recording r = load_recording(BARE_MODEL);
     r.tokens = 6;
     const char *ids = format_text("%d", r.ids[0]);
     for (size_t i = 1; i < r.tokens; i++) ids = format_text("%s, %d", ids, r.ids[i]);
-    static const char *const prefills[] = {"--quiet", "--prefill=0", "--prefill=4"};
     json_t *rows =
         parse_json(output_of(RUN("qrun", "logits", BARE_MODEL, "--ids", ids, EXACT, prefills[_i])));
     ck_assert_uint_eq(json_array_size(rows), r.tokens);
@@ -277,7 +278,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_pipe_gets_the_text_itself);
     tcase_add_test(tests, a_closed_pipe_ends_cleanly);
     tcase_add_test(tests, a_full_disk_is_an_error);
-    tcase_add_loop_test(tests, logits_are_printed_exactly, 0, 3);
+    add_each(tests, logits_are_printed_exactly, prefills);
     tcase_add_test(tests, logits_refuses_an_id_outside_the_vocabulary);
     tcase_add_test(tests, perplexity_agrees_with_the_logits);
     tcase_add_test(tests, bench_counts_the_bytes_read);

@@ -18,6 +18,8 @@ static void write_zeros(const char *path, size_t count) {
     ck_assert(pwrite(file, test_alloc(count, 1), count, 4096) == (ssize_t)count && close(file) == 0);
 }
 
+enum { BENCH = 4, COMMANDS = 7 };
+
 static run_result run_command(int index, const char *flag) {
     const char *const commands[][11] = {
         {"qrun", "generate", OUT, "-pHi", "-n2", flag},
@@ -28,10 +30,9 @@ static run_result run_command(int index, const char *flag) {
         {"qquant", "eval", OUT, "--reference", SOURCE, "--text", TEXT, "--context=8", flag},
         {"qquant", "eval", SOURCE, "--reference", OUT, "--text", TEXT, "--context=8", flag},
     };
+    _Static_assert(QF_COUNT(commands) == COMMANDS, "every command is tested");
     return run_arguments("Hi\n", commands[index]);
 }
-
-enum { BENCH = 4, COMMANDS = 7 };
 
 START_TEST(damaged_weights_are_refused_unless_the_check_is_skipped) {
     CONVERT(chat_model());
@@ -129,7 +130,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_library_checks_too);
     tcase_add_test(tests, other_files_are_checked_but_for_the_editable);
     tcase_add_test(tests, bench_reports_the_cost);
-    tcase_add_loop_test(tests, a_newer_model_is_not_called_damaged, 0, 2);
+    add_both_ways(tests, a_newer_model_is_not_called_damaged);
     tcase_add_test(tests, verify_says_why_it_cannot);
-    tcase_add_loop_test(tests, a_file_rewritten_in_place_is_noticed, 0, 2);
+    add_both_ways(tests, a_file_rewritten_in_place_is_noticed);
 }

@@ -69,6 +69,6 @@ START_TEST(ctrl_c_stops_a_chats_prefill) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_feed_stopped_at_any_layer_leaves_no_trace, 0, QF_COUNT(models));
+    add_each(tests, a_feed_stopped_at_any_layer_leaves_no_trace, models);
     tcase_add_test(tests, ctrl_c_stops_a_chats_prefill);
 }

@@ -12,6 +12,8 @@ const char suite_name[] = "mishaps";
 /* Of each command's allocations; QQ_FAILURES asks for more. */
 enum { FAILURES = 60 };
 
+enum { COMMANDS = 10 };
+
 static const char *const *command_at(int index) {
     const char *const commands[][12] = {
         {"qrun", "generate", OUT, "-p", "Hi", "-n3", "--threads=1"},
@@ -27,10 +29,9 @@ static const char *const *command_at(int index) {
         {"qquant", "eval", OUT, "--reference", SOURCE, "--text", TEXT, "--context=8", "--windows=1",
          "--threads=1"},
     };
+    _Static_assert(QF_COUNT(commands) == COMMANDS, "every command is tested");
     return memcpy(test_alloc(1, sizeof *commands), commands[index], sizeof *commands);
 }
-
-enum { COMMANDS = 10 };
 
 static const char *without_rates(const char *output) {
     const char *rates = strstr(output, "_per_s");
@@ -50,6 +51,7 @@ static void assert_same_or_explained(const char *const *command, size_t call, co
 }
 
 START_TEST(a_failed_allocation_is_an_error_or_harmless) {
+    if (IS_SANITIZED) SKIP("running out of memory, since the sanitizer has its own malloc");
     CONVERT(chat_model());
     write_text(TEXT, letter_text(40, 1));
     const char *bin = getenv("QQ_BIN"), *asked = getenv("QQ_FAILURES");
@@ -73,6 +75,7 @@ static void limit_megabytes(rlim_t megabytes) {
 
 /* OpenBLAS tries for ever to map a buffer for each thread. */
 START_TEST(a_low_limit_on_memory_ends_in_a_result_or_an_error) {
+    if (IS_SANITIZED) SKIP("running out of memory, since the sanitizer has its own malloc");
     write_calibration_inputs();
     limit_megabytes(40);
     output_of(RUN("qquant", "--version"));
@@ -104,19 +107,8 @@ START_TEST(a_model_that_changes_while_it_runs_does_not_crash_it) {
 }
 END_TEST
 
-#if defined(__has_feature)
-#define IS_SANITIZED __has_feature(address_sanitizer)
-#else
-#define IS_SANITIZED 0
-#endif
-
 void add_tests(TCase *tests) {
-    if (IS_SANITIZED) {
-        puts("mishaps: skipped running out of memory, since the sanitizer has its own malloc");
-    } else {
-        tcase_add_loop_test(tests, a_failed_allocation_is_an_error_or_harmless, 0, COMMANDS);
-        tcase_add_test(tests, a_low_limit_on_memory_ends_in_a_result_or_an_error);
-    }
-    fflush(stdout);
-    tcase_add_loop_test(tests, a_model_that_changes_while_it_runs_does_not_crash_it, 0, 2);
+    tcase_add_loop_test(tests, a_failed_allocation_is_an_error_or_harmless, 0, COMMANDS);
+    tcase_add_test(tests, a_low_limit_on_memory_ends_in_a_result_or_an_error);
+    add_both_ways(tests, a_model_that_changes_while_it_runs_does_not_crash_it);
 }

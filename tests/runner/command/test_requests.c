@@ -211,14 +211,14 @@ START_TEST(other_names_for_a_rule_give_its_ids) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, a_typed_role_marker_stays_text, 0, 2);
+    add_both_ways(tests, a_typed_role_marker_stays_text);
     tcase_add_test(tests, an_answer_stops_where_the_template_ends_a_turn);
     tcase_add_test(tests, content_may_be_null_or_parts);
-    tcase_add_loop_test(tests, an_id_comes_back_as_it_was_given, 0, QF_COUNT(given_ids));
+    add_each(tests, an_id_comes_back_as_it_was_given, given_ids);
     tcase_add_test(tests, a_line_with_other_keys_fails);
     tcase_add_test(tests, settings_come_from_config_json_without_a_file_of_their_own);
     tcase_add_test(tests, a_setting_is_applied_or_refused);
     tcase_add_test(tests, bare_plain_planes_have_qwen2s_stops_and_chat_ml);
-    tcase_add_loop_test(tests, a_gguf_stops_where_llama_cpp_does, 0, QF_COUNT(spelled));
-    tcase_add_loop_test(tests, other_names_for_a_rule_give_its_ids, 0, QF_COUNT(same_rules));
+    add_each(tests, a_gguf_stops_where_llama_cpp_does, spelled);
+    add_each(tests, other_names_for_a_rule_give_its_ids, same_rules);
 }

@@ -128,17 +128,20 @@ START_TEST(softmax_takes_masks_and_large_values) {
 }
 END_TEST
 
+static const int empty_sizes[] = {-1, 0};
+
 START_TEST(sizes_below_one_do_nothing) {
+    int size = empty_sizes[_i];
     void *unreadable = guarded_alloc(0);
     float *y = FLOATS(0, 5, 6);
-    EXPORTED(ternary_matvec_avx512)(unreadable, unreadable, unreadable, unreadable, y, _i, 2);
-    EXPORTED(ternary_matvec_avx512)(unreadable, unreadable, unreadable, unreadable, y, 2, _i);
-    EXPORTED(rmsnorm_avx512)(unreadable, unreadable, y, _i, 1);
-    EXPORTED(silu_avx512)(y, _i);
-    EXPORTED(elemwise_mul_avx512)(unreadable, unreadable, y, _i);
-    EXPORTED(softmax)(y, _i);
-    EXPORTED(apply_rope)(y, y, _i, _i, 2, 1, 100);
-    EXPORTED(apply_rope)(y, y, 1, 1, _i, 1, 100);
+    EXPORTED(ternary_matvec_avx512)(unreadable, unreadable, unreadable, unreadable, y, size, 2);
+    EXPORTED(ternary_matvec_avx512)(unreadable, unreadable, unreadable, unreadable, y, 2, size);
+    EXPORTED(rmsnorm_avx512)(unreadable, unreadable, y, size, 1);
+    EXPORTED(silu_avx512)(y, size);
+    EXPORTED(elemwise_mul_avx512)(unreadable, unreadable, y, size);
+    EXPORTED(softmax)(y, size);
+    EXPORTED(apply_rope)(y, y, size, size, 2, 1, 100);
+    EXPORTED(apply_rope)(y, y, 1, 1, size, 1, 100);
     ASSERT_FLOATS(y, 5, 6);
 }
 END_TEST
@@ -200,10 +203,10 @@ START_TEST(internals_are_hidden) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, matvec_stays_inside_arrays_at_any_alignment, 0, 2);
-    tcase_add_loop_test(tests, vector_functions_work_in_place_at_any_alignment, 0, 2);
-    tcase_add_loop_test(tests, softmax_takes_masks_and_large_values, 0, 2);
-    tcase_add_loop_test(tests, sizes_below_one_do_nothing, -1, 1);
+    add_both_ways(tests, matvec_stays_inside_arrays_at_any_alignment);
+    add_both_ways(tests, vector_functions_work_in_place_at_any_alignment);
+    add_both_ways(tests, softmax_takes_masks_and_large_values);
+    add_each(tests, sizes_below_one_do_nothing, empty_sizes);
     tcase_add_test(tests, only_large_products_start_threads);
     tcase_add_test(tests, threads_may_call_at_once);
     tcase_add_test(tests, a_forked_child_gets_threads_of_its_own);

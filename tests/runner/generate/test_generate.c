@@ -274,11 +274,11 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, tokens_match_transformers);
     tcase_add_test(tests, text_keeps_its_leading_space_and_omits_the_stop_token);
     tcase_add_test(tests, a_cancelled_generation_can_be_continued);
-    tcase_add_loop_test(tests, padding_rows_are_never_chosen, 0, 2);
+    add_both_ways(tests, padding_rows_are_never_chosen);
     tcase_add_test(tests, byte_tokens_come_out_as_whole_characters);
-    tcase_add_loop_test(tests, stop_strings_are_held_back, 0, QF_COUNT(stop_cases));
+    add_each(tests, stop_strings_are_held_back, stop_cases);
     tcase_add_test(tests, stop_tokens_come_from_all_three_files);
-    tcase_add_loop_test(tests, a_bad_setting_is_named, 0, QF_COUNT(bad_settings));
+    add_each(tests, a_bad_setting_is_named, bad_settings);
     tcase_add_test(tests, loss_matches_the_recorded_logits);
-    tcase_add_loop_test(tests, windows_start_with_bos_if_the_tokenizer_adds_it, 0, 2);
+    add_both_ways(tests, windows_start_with_bos_if_the_tokenizer_adds_it);
 }

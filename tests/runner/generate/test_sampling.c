@@ -141,11 +141,12 @@ START_TEST(the_seed_decides_the_draws) {
 }
 END_TEST
 
+static const size_t vocabulary_sizes[] = {1, 127, 128, 129, 151936};
+
 START_TEST(greedy_takes_the_first_of_the_largest) {
-    static const size_t sizes[] = {1, 127, 128, 129, 151936};
     qr_sampling greedy = plain;
     greedy.temperature = 0;
-    inputs in = new_inputs(sizes[_i]);
+    inputs in = new_inputs(vocabulary_sizes[_i]);
     uint64_t state = 1;
     for (size_t i = 0; i < in.vocab; i++) in.logits[i] = random_uniform(&state) - 3;
     in.logits[in.vocab - 1] = -1;
@@ -155,10 +156,11 @@ START_TEST(greedy_takes_the_first_of_the_largest) {
 }
 END_TEST
 
+static const double extreme_temperatures[] = {0, 1e-300, 1, 1e300};
+
 START_TEST(forbidden_tokens_are_never_drawn) {
-    static const double temperatures[] = {0, 1e-300, 1, 1e300};
     qr_sampling settings = plain;
-    settings.temperature = temperatures[_i];
+    settings.temperature = extreme_temperatures[_i];
     inputs in = new_inputs(300);
     for (size_t i = 0; i < in.vocab; i++) in.logits[i] = -INFINITY;
     ck_assert_int_eq(sample_once(&in, settings), -1);
@@ -193,7 +195,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, probabilities_match_transformers);
     tcase_add_test(tests, draws_follow_the_probabilities);
     tcase_add_test(tests, the_seed_decides_the_draws);
-    tcase_add_loop_test(tests, greedy_takes_the_first_of_the_largest, 0, 5);
-    tcase_add_loop_test(tests, forbidden_tokens_are_never_drawn, 0, 4);
+    add_each(tests, greedy_takes_the_first_of_the_largest, vocabulary_sizes);
+    add_each(tests, forbidden_tokens_are_never_drawn, extreme_temperatures);
     tcase_add_test(tests, log_sum_exp_matches_libm);
 }

@@ -50,12 +50,13 @@ static void assert_shortlist_is_exact(const float *staged, const float *whole) {
     ck_assert_double_lt(sqrt(error / spread), 0.15); /* int4's own error is under a tenth */
 }
 
+static const char *const sketched_heads[] = {"int8", "f16", "int8:row"};
+
 START_TEST(two_stages_score_the_best_exactly_and_estimate_the_rest) {
-    static const char *const heads[] = {"int8", "f16", "int8:row"};
     recording r = load_recording("testdata/models/llama");
     r.vocab = WIDE_VOCAB;
     r.tokens = POSITIONS;
-    CONVERT(wide_model(), "--head", heads[_i], "--head-sketch");
+    CONVERT(wide_model(), "--head", sketched_heads[_i], "--head-sketch");
     const float *whole = replay(&r, scratch_path("out"), (qr_options){.threads = 1}, 3);
     const float *staged =
         replay(&r, scratch_path("out"), (qr_options){.threads = 2, .two_stage_head = true}, 3);
@@ -145,9 +146,9 @@ START_TEST(speculation_changes_no_token) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, two_stages_score_the_best_exactly_and_estimate_the_rest, 0, 3);
+    add_each(tests, two_stages_score_the_best_exactly_and_estimate_the_rest, sketched_heads);
     tcase_add_test(tests, a_sketch_costs_bytes_on_disk_and_changes_nothing_unasked);
     tcase_add_test(tests, drafts_continue_the_longest_match);
-    tcase_add_loop_test(tests, a_few_tokens_at_once_equal_one_at_a_time, 0, 2 * QF_COUNT(types));
+    add_each_both_ways(tests, a_few_tokens_at_once_equal_one_at_a_time, types);
     tcase_add_test(tests, speculation_changes_no_token);
 }

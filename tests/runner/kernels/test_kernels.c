@@ -3,6 +3,7 @@
 #include "runner/kernels/crc32.h"
 #include "runner/kernels/kernels.h"
 #include "runner/kernels/levels.h"
+#include "tests/support/levels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
 
@@ -415,17 +416,12 @@ void add_tests(TCase *tests) {
     const TTest *const at_each_level[] = {normalize,   activate, rotate,       add_scaled,  exponentiate,
                                           read_memory, attend,   add_products, update_delta};
     /* Level 0 is scalar, which must agree with itself in place and must read every byte. */
-    tcase_add_loop_test(tests, normalize, 0, 1);
-    tcase_add_loop_test(tests, activate, 0, 1);
-    tcase_add_loop_test(tests, read_memory, 0, 1);
-    for (int level = 1; level < (int)qr_level_count; level++) {
-        if (!qr_levels[level].is_usable()) {
-            printf("kernels: skipped %s, which this CPU lacks\n", qr_levels[level].name);
-            continue;
-        }
+    add_at_level(tests, normalize, 0);
+    add_at_level(tests, activate, 0);
+    add_at_level(tests, read_memory, 0);
+    for (size_t level = 1; level < qr_level_count; level++)
         for (size_t i = 0; i < sizeof at_each_level / sizeof(const TTest *); i++)
-            tcase_add_loop_test(tests, at_each_level[i], level, level + 1);
-    }
+            add_at_level(tests, at_each_level[i], level);
     tcase_add_loop_test(tests, cache_errors_are_bounded, 0, QR_KV_TYPE_COUNT);
     tcase_add_loop_test(tests, cache_saturates, 0, QR_KV_TYPE_COUNT);
     tcase_add_loop_test(tests, cache_keeps_a_nan, 0, QR_KV_TYPE_COUNT);

@@ -4,6 +4,7 @@
 #include "pack/scales.h"
 #include "runner/kernels/kernels.h"
 #include "runner/kernels/levels.h"
+#include "tests/support/levels.h"
 #include "tests/support/support.h"
 #include "tests/support/tensors.h"
 
@@ -325,8 +326,8 @@ static void check_tall_product(trial t) {
         t.x[i] = hard_activation(i / t.weights.cols, i % t.weights.cols, &(uint64_t){i});
     t.mode = ROUND_BLOCKS;
     expectation expected = by_definition(&t);
-    for (const qr_level *level = qr_levels + 1; level < qr_levels + qr_level_count; level++) {
-        if (!level->is_usable() || !matmul_of(&t, level).wants_many_rows) continue;
+    for (const qr_level *level = qr_levels; level < qr_levels + qr_level_count; level++) {
+        if (!level->is_usable()) continue;
         check_level(&t, level, expected);
         check_splits(&t, level);
     }
@@ -385,9 +386,7 @@ START_TEST(only_quantized_weights_round_activations) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    for (size_t i = 0; i < qr_level_count; i++)
-        if (!qr_levels[i].is_usable())
-            printf("matmul: skipped %s, which this CPU lacks\n", qr_levels[i].name);
+    add_lacking_levels(tests);
     tcase_add_loop_test(tests, awkward_shapes, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, largest_shapes, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, splitting_rows_changes_no_bit, 0, QF_ENCODING_COUNT);

@@ -83,7 +83,7 @@ START_TEST(failures_say_why) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, it_writes_what_the_command_does, 0, 2);
-    tcase_add_loop_test(tests, predictions_do_not_depend_on_what_was_held, 0, 2);
+    add_both_ways(tests, it_writes_what_the_command_does);
+    add_both_ways(tests, predictions_do_not_depend_on_what_was_held);
     tcase_add_test(tests, failures_say_why);
 }

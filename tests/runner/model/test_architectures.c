@@ -2,6 +2,7 @@
 #include "formats/open/bind.h"
 #include "formats/open/open.h"
 #include "runner/kernels/levels.h"
+#include "tests/support/levels.h"
 #include "tests/support/recordings.h"
 #include "tests/support/support.h"
 
@@ -275,18 +276,14 @@ START_TEST(there_are_models_and_levels) {
 END_TEST
 
 static void find_usable_levels(void) {
-    for (size_t i = 0; i < qr_level_count && level_count < QF_COUNT(levels); i++) {
-        if (qr_levels[i].is_usable())
-            levels[level_count++] = qr_levels[i].name;
-        else
-            printf("architectures: skipped %s, which this CPU lacks\n", qr_levels[i].name);
-    }
-    fflush(stdout); /* or each test's process would print it again */
+    for (size_t i = 0; i < qr_level_count && level_count < QF_COUNT(levels); i++)
+        if (qr_levels[i].is_usable()) levels[level_count++] = qr_levels[i].name;
 }
 
 void add_tests(TCase *tests) {
     glob("testdata/models/*", GLOB_ONLYDIR, NULL, &models);
     find_usable_levels();
+    add_lacking_levels(tests);
     int model_count = (int)models.gl_pathc, case_count = model_count * (int)level_count;
     tcase_add_test(tests, there_are_models_and_levels);
     tcase_add_loop_test(tests, exact_path_matches_transformers, 0, case_count);

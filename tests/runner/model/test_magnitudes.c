@@ -68,11 +68,12 @@ static void assert_recorded_logits(const recording *r, qr_options options, doubl
                            format_text("%s, %zu at a time", qr_kv_type_names[options.kv], batch));
 }
 
+static const float extreme_factors[] = {0x1p15F, 0x1p20F, 0x1p-26F};
+
 /* With 2^15, the first values fit in f16 and later ones don't. */
 START_TEST(keys_and_values_outside_f16_are_right) {
-    static const float factors[] = {0x1p15F, 0x1p20F, 0x1p-26F};
     recording r = copy_model("llama");
-    scale_cached(_i % 2, factors[_i / 2]);
+    scale_cached(_i % 2, extreme_factors[_i / 2]);
     assert_recorded_logits(&r, with_cache(QR_KV_F16), F16_TOLERANCE);
     assert_recorded_logits(&r, with_cache(QR_KV_INT8), INT8_TOLERANCE);
 }
@@ -163,9 +164,9 @@ START_TEST(a_key_bias_costs_the_default_cache_nothing) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, keys_and_values_outside_f16_are_right, 0, 6);
-    tcase_add_loop_test(tests, what_no_factor_can_fit_is_an_error, 0, 2);
+    add_each_both_ways(tests, keys_and_values_outside_f16_are_right, extreme_factors);
+    add_both_ways(tests, what_no_factor_can_fit_is_an_error);
     tcase_add_test(tests, a_stream_whose_squares_overflow_is_right);
-    tcase_add_loop_test(tests, outliers_cost_an_integer_cache_little, 0, 2 * QF_COUNT(outliers));
+    add_each_both_ways(tests, outliers_cost_an_integer_cache_little, outliers);
     tcase_add_test(tests, a_key_bias_costs_the_default_cache_nothing);
 }

@@ -1,6 +1,7 @@
 /* Opening and running the plain plane directories that tests/oracle/plain_planes.py wrote. */
 #include "runner/kernels/levels.h"
 #include "tests/support/conversion.h"
+#include "tests/support/levels.h"
 #include "tests/support/recordings.h"
 
 #include <math.h>
@@ -153,13 +154,14 @@ START_TEST(convert_does_not_round_them_again) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, logits_match_numpy_at_every_level, 0, QF_COUNT(recordings));
-    tcase_add_loop_test(tests, the_manifest_decides_tying, 0, QF_COUNT(recordings));
+    add_lacking_levels(tests);
+    add_each(tests, logits_match_numpy_at_every_level, recordings);
+    add_each(tests, the_manifest_decides_tying, recordings);
     tcase_add_test(tests, json_may_have_a_byte_order_mark);
-    tcase_add_loop_test(tests, bad_configs_are_refused, 0, QF_COUNT(bad_configs));
-    tcase_add_loop_test(tests, bad_manifests_are_refused, 0, QF_COUNT(bad_manifests));
+    add_each(tests, bad_configs_are_refused, bad_configs);
+    add_each(tests, bad_manifests_are_refused, bad_manifests);
     tcase_add_test(tests, a_manifest_needs_both_maps);
-    tcase_add_loop_test(tests, files_must_have_their_exact_size, 0, QF_COUNT(tensor_files));
-    tcase_add_loop_test(tests, scales_must_be_finite, 0, 2);
+    add_each(tests, files_must_have_their_exact_size, tensor_files);
+    add_both_ways(tests, scales_must_be_finite);
     tcase_add_test(tests, convert_does_not_round_them_again);
 }

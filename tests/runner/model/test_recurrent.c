@@ -248,17 +248,17 @@ START_TEST(the_library_answers_one_message_in_the_frame) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, prefill_is_the_prompt_and_flags_set_the_cycles, 0, QF_COUNT(respellings));
+    add_each(tests, prefill_is_the_prompt_and_flags_set_the_cycles, respellings);
     tcase_add_test(tests, more_cycles_than_the_configs_get_their_own_cache);
     tcase_add_test(tests, a_prompt_longer_than_a_batch_is_seen_whole);
     tcase_add_test(tests, a_prompt_is_never_partly_kept);
     tcase_add_test(tests, perplexity_takes_half_a_window_as_the_prompt);
     tcase_add_test(tests, the_prompt_goes_in_its_frame);
     tcase_add_test(tests, an_answer_ends_with_its_own_tokens);
-    tcase_add_loop_test(tests, a_config_that_does_not_fit_is_refused, 0, QF_COUNT(refusals));
+    add_each(tests, a_config_that_does_not_fit_is_refused, refusals);
     tcase_add_test(tests, stacks_of_different_depths_are_refused);
-    tcase_add_loop_test(tests, wrong_guesses_leave_no_trace, 0, QF_COUNT(families));
-    tcase_add_loop_test(tests, eval_finds_the_layer_at_fault, 0, QF_COUNT(families));
-    tcase_add_loop_test(tests, calibration_to_a_size_beats_plain_rounding, 0, QF_COUNT(families));
+    add_each(tests, wrong_guesses_leave_no_trace, families);
+    add_each(tests, eval_finds_the_layer_at_fault, families);
+    add_each(tests, calibration_to_a_size_beats_plain_rounding, families);
     tcase_add_test(tests, the_library_answers_one_message_in_the_frame);
 }

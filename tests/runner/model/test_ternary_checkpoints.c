@@ -3,6 +3,7 @@
 #include "formats/store/store.h"
 #include "runner/kernels/levels.h"
 #include "tests/support/conversion.h"
+#include "tests/support/levels.h"
 #include "tests/support/recordings.h"
 
 #include <float.h>
@@ -182,18 +183,13 @@ START_TEST(there_are_checkpoints_and_levels) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    for (size_t i = 0; i < qr_level_count; i++)
-        if (!qr_levels[i].is_usable())
-            printf("%s: skipped %s, which this CPU lacks\n", suite_name, qr_levels[i].name);
-    fflush(stdout); /* or each test's process would print it again */
-
+    add_lacking_levels(tests);
     glob("testdata/ternary/*", GLOB_ONLYDIR, NULL, &checkpoints);
     int count = (int)checkpoints.gl_pathc;
     tcase_add_test(tests, there_are_checkpoints_and_levels);
     tcase_add_loop_test(tests, checkpoint_matches_its_reference, 0, count);
     tcase_add_loop_test(tests, conversion_holds_the_trained_weights, 0, count);
     tcase_add_loop_test(tests, conversion_matches_the_reference, 0, count);
-    tcase_add_loop_test(tests, a_wrong_activation_or_scale_rule_is_far_out_of_tolerance, 0,
-                        QF_COUNT(wrong_rules));
+    add_each(tests, a_wrong_activation_or_scale_rule_is_far_out_of_tolerance, wrong_rules);
     tcase_add_test(tests, a_bias_under_a_multiplied_scale_is_refused);
 }

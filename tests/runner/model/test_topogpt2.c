@@ -244,13 +244,13 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_tokenizer_with_too_many_ids_is_named);
-    tcase_add_loop_test(tests, it_gives_the_known_answers, 0, QF_COUNT(answers));
+    add_each(tests, it_gives_the_known_answers, answers);
     tcase_add_test(tests, the_heads_are_never_guessed);
     tcase_add_test(tests, a_table_of_cosines_gives_the_heads_and_only_hints_at_the_context);
-    tcase_add_loop_test(tests, another_base_is_found_from_the_frequencies_or_their_sines, 0, 2);
+    add_both_ways(tests, another_base_is_found_from_the_frequencies_or_their_sines);
     tcase_add_test(tests, other_frequencies_are_refused);
     tcase_add_test(tests, the_state_says_how_many_experts_are_chosen);
     tcase_add_test(tests, spectral_kernels_are_quantized_and_small_tensors_are_not);
-    tcase_add_loop_test(tests, the_tokenizer_comes_from_an_option, 0, 2);
+    add_both_ways(tests, the_tokenizer_comes_from_an_option);
     tcase_add_test(tests, calibration_says_when_no_token_reached_an_expert);
 }

@@ -132,11 +132,12 @@ START_TEST(cgroup_v1_on_a_host_and_in_a_container) {
 }
 END_TEST
 
+static const char *const cpu_mounts[] = {"cpu,cpuacct", "cpu"};
+
 START_TEST(cgroup_v1_under_any_name_of_its_mount) {
-    static const char *const mounts[] = {"cpu,cpuacct", "cpu"};
     write_text(nested_path("proc/self/cgroup"), "5:cpuset:/other\n4:cpuacct,cpu:/job\n");
     for (int other = 0; other < 2; other++) {
-        char *group = format_text("sys/fs/cgroup/%s/%s", mounts[_i], other ? "other" : "job");
+        char *group = format_text("sys/fs/cgroup/%s/%s", cpu_mounts[_i], other ? "other" : "job");
         write_text(nested_path(format_text("%s/cpu.cfs_period_us", group)), "100000\n");
         ck_assert_double_eq(
             quota_after(format_text("%s/cpu.cfs_quota_us", group), other ? "1000\n" : "300000\n"), 3);
@@ -145,11 +146,11 @@ START_TEST(cgroup_v1_under_any_name_of_its_mount) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, runs_every_task_once, 0, QF_COUNT(thread_counts));
+    add_each(tests, runs_every_task_once, thread_counts);
     tcase_add_test(tests, idle_workers_wake_for_a_job_and_to_close);
     tcase_add_test(tests, the_default_obeys_the_affinity_mask);
     tcase_add_test(tests, siblings_count_as_one_core);
     tcase_add_test(tests, cgroup_v2_takes_the_tightest_ancestor);
-    tcase_add_loop_test(tests, cgroup_v1_on_a_host_and_in_a_container, 0, 2);
-    tcase_add_loop_test(tests, cgroup_v1_under_any_name_of_its_mount, 0, 2);
+    add_both_ways(tests, cgroup_v1_on_a_host_and_in_a_container);
+    add_each(tests, cgroup_v1_under_any_name_of_its_mount, cpu_mounts);
 }

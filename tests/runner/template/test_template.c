@@ -102,12 +102,13 @@ START_TEST(what_it_does_not_know_or_cannot_afford_is_refused_by_name) {
 }
 END_TEST
 
+static const char *const nestings[][2] = {{"{{", "("},   {"{{", "not "},   {"", "{%if 1%}"},
+                                          {"{{1", "+1"}, {"{{a", "|list"}, {"{{", "a is b("}};
+
 START_TEST(deep_sources_do_not_overflow_the_stack) {
-    static const char *const parts[][2] = {{"{{", "("},   {"{{", "not "},   {"", "{%if 1%}"},
-                                           {"{{1", "+1"}, {"{{a", "|list"}, {"{{", "a is b("}};
     enum { REPEATS = 100000 };
-    char *source = test_alloc(REPEATS, 10), *end = stpcpy(source, parts[_i][0]);
-    for (size_t i = 0; i < REPEATS; i++) end = stpcpy(end, parts[_i][1]);
+    char *source = test_alloc(REPEATS, 10), *end = stpcpy(source, nestings[_i][0]);
+    for (size_t i = 0; i < REPEATS; i++) end = stpcpy(end, nestings[_i][1]);
     stpcpy(end, "}}");
     ck_assert_ptr_null(render(source, parse_json("{}"), false));
     assert_contains(err.text, "deeper than");
@@ -116,8 +117,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, it_renders_and_refuses_what_jinja_does);
-    tcase_add_loop_test(tests, what_was_typed_stays_marked, 0, QF_COUNT(marks));
-    tcase_add_loop_test(tests, what_it_does_not_know_or_cannot_afford_is_refused_by_name, 0,
-                        QF_COUNT(refusals));
-    tcase_add_loop_test(tests, deep_sources_do_not_overflow_the_stack, 0, 6);
+    add_each(tests, what_was_typed_stays_marked, marks);
+    add_each(tests, what_it_does_not_know_or_cannot_afford_is_refused_by_name, refusals);
+    add_each(tests, deep_sources_do_not_overflow_the_stack, nestings);
 }

@@ -206,6 +206,16 @@ START_TEST(stale_or_damaged_tables_are_passed_over) {
 }
 END_TEST
 
+enum {
+    ODD_SLOT_COUNT,
+    ID_TOO_LARGE,
+    NO_FREE_ID_SLOT,
+    NO_FREE_MERGE_SLOT,
+    NEGATIVE_MERGE,
+    TEXT_PAST_THE_END,
+    DAMAGE_COUNT
+};
+
 START_TEST(a_block_that_would_lead_astray_is_not_sound) {
     qr_tokenizer *tokenizer = open_named("gpt2-style");
     size_t size = qr_vocabulary_bytes(tokenizer->tables);
@@ -213,12 +223,12 @@ START_TEST(a_block_that_would_lead_astray_is_not_sound) {
     qr_vocabulary v = qr_vocabulary_view(header);
     ck_assert(qr_vocabulary_is_sound(header, size) && !qr_vocabulary_is_sound(header, size - 1));
     switch (_i) {
-    case 0: header->id_slots--; break;
-    case 1: ((int32_t *)v.ids)[3] = (int32_t)header->id_count; break;
-    case 2: memset((int32_t *)v.ids, 0, header->id_slots * sizeof *v.ids); break;
-    case 3: memset((qr_merge *)v.merges, 0, header->merge_slots * sizeof *v.merges); break;
-    case 4: *(qr_merge *)v.merges = (qr_merge){.result = -2}; break;
-    default: ((uint32_t *)v.starts)[header->id_count]++;
+    case ODD_SLOT_COUNT: header->id_slots--; break;
+    case ID_TOO_LARGE: ((int32_t *)v.ids)[3] = (int32_t)header->id_count; break;
+    case NO_FREE_ID_SLOT: memset((int32_t *)v.ids, 0, header->id_slots * sizeof *v.ids); break;
+    case NO_FREE_MERGE_SLOT: memset((qr_merge *)v.merges, 0, header->merge_slots * sizeof *v.merges); break;
+    case NEGATIVE_MERGE: *(qr_merge *)v.merges = (qr_merge){.result = -2}; break;
+    case TEXT_PAST_THE_END: ((uint32_t *)v.starts)[header->id_count]++;
     }
     ck_assert(!qr_vocabulary_is_sound(header, size));
     qr_tokenizer_close(tokenizer);
@@ -296,14 +306,14 @@ START_TEST(long_words_are_encoded) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, ids_and_text_equal_the_library, 0, QF_COUNT(names));
+    add_each(tests, ids_and_text_equal_the_library, names);
     tcase_add_test(tests, words_equal_the_library);
     tcase_add_test(tests, file_saved_on_windows_is_the_same);
     tcase_add_test(tests, tables_are_deterministic_and_movable);
-    tcase_add_loop_test(tests, saved_tables_give_the_same_ids, 0, QF_COUNT(names));
+    add_each(tests, saved_tables_give_the_same_ids, names);
     tcase_add_test(tests, stale_or_damaged_tables_are_passed_over);
-    tcase_add_loop_test(tests, a_block_that_would_lead_astray_is_not_sound, 0, 6);
+    tcase_add_loop_test(tests, a_block_that_would_lead_astray_is_not_sound, 0, DAMAGE_COUNT);
     tcase_add_test(tests, tokens_are_found_by_spelling);
-    tcase_add_loop_test(tests, split_characters_come_out_whole, 0, QF_COUNT(streams));
-    tcase_add_loop_test(tests, long_words_are_encoded, 0, QF_COUNT(long_words));
+    add_each(tests, split_characters_come_out_whole, streams);
+    add_each(tests, long_words_are_encoded, long_words);
 }

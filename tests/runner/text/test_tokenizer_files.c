@@ -225,11 +225,11 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_ids_are_those_of_autotokenizer);
-    tcase_add_loop_test(tests, older_forms_serve_every_command, 0, 2);
-    tcase_add_loop_test(tests, saved_tables_follow_edited_settings, 0, 2);
+    add_both_ways(tests, older_forms_serve_every_command);
+    add_both_ways(tests, saved_tables_follow_edited_settings);
     tcase_add_test(tests, a_given_tokenizer_displaces_the_models);
     tcase_add_test(tests, a_repeated_group_matches_a_long_word);
-    tcase_add_loop_test(tests, a_damaged_file_is_named, 0, QF_COUNT(damaged));
+    add_each(tests, a_damaged_file_is_named, damaged);
     tcase_add_test(tests, what_is_absent_or_beyond_us_is_no_damage);
     tcase_add_test(tests, every_truncation_of_a_sentencepiece_model_is_damage);
 }

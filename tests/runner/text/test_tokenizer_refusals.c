@@ -152,8 +152,8 @@ START_TEST(runaway_normalizer_is_stopped) {
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_loop_test(tests, refusals_name_the_component, 0, QF_COUNT(refusals));
+    add_each(tests, refusals_name_the_component, refusals);
     tcase_add_test(tests, limits_are_enforced);
-    tcase_add_loop_test(tests, failed_encoding_appends_nothing, 0, QF_COUNT(bad_texts));
+    add_each(tests, failed_encoding_appends_nothing, bad_texts);
     tcase_add_test(tests, runaway_normalizer_is_stopped);
 }
