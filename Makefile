@@ -80,7 +80,7 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	@mkdir -p $(@D)
 	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
 
-$(LEVELS_$(ARCH):%=$(BUILD)/obj/runner/kernels/level_%.o) $(BUILD)/obj/quantize/calibrate/solver.o: COMPILE += $(HOT_CFLAGS)
+$(LEVELS_$(ARCH):%=$(BUILD)/obj/runner/kernels/level_%.o) $(BUILD)/obj/quantize/calibrate/fit/solver.o: COMPILE += $(HOT_CFLAGS)
 
 $(LIBQFORMAT): $(call objects,pack $(call rooms,formats))
 $(LIBRUNNER): $(call objects,$(filter-out %/command %/library %/dropin %/cli,$(call rooms,runner)))

@@ -7,15 +7,17 @@ tests docs/examples
 quantize/command
 quantize/batch quantize/verify quantize/page
 quantize/convert
-quantize/export
+quantize/export/gguf quantize/export
+quantize/calibrate
 quantize/calibrate/target
 quantize/calibrate/fit
 quantize/calibrate/observe
 quantize/eval
 quantize/plan
 quantize/encode
-quantize/source
+quantize/source quantize/source/gguf
 quantize/recipe
+quantize/base
 runner/command runner/library runner/dropin
 runner/cli
 runner/generate

@@ -57,7 +57,8 @@ typedef struct qf_store {
     /* Which files of `directory` don't count, since another tokenizer was adopted. */
     enum { QF_DISPLACES_NOTHING, QF_DISPLACES_VOCABULARY, QF_DISPLACES_TOKENIZER } displacement;
 
-    /* Only qquant opens a GGUF: see quantize/gguf/import.h. The files in `directory` don't count for it. */
+    /* Only qquant opens a GGUF: see quantize/source/gguf/import.h. The files in `directory` don't count for
+     * it. */
     qf_error omission; /* if not empty, why tokenizer.json is not among them */
     void *views;       /* what the tensors' encodings point into */
 } qf_store;

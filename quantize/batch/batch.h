@@ -4,7 +4,7 @@
 #define QUANTIZE_BATCH_BATCH_H
 
 #include "quantize/batch/jobs.h"
-#include "quantize/convert.h"
+#include "quantize/convert/convert.h"
 #include "quantize/eval/eval.h"
 
 #define QQ_NO_LIMIT (-1.0)

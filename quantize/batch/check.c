@@ -5,8 +5,8 @@
 #include "quantize/batch/current.h"
 #include "quantize/batch/evaluate.h"
 #include "quantize/batch/origin.h"
-#include "quantize/destination.h"
-#include "quantize/report.h"
+#include "quantize/convert/destination.h"
+#include "quantize/convert/report.h"
 #include "quantize/verify/verify.h"
 #include "runner/generate/scoring.h"
 

@@ -2,7 +2,7 @@
 
 #include "formats/store/manifest.h"
 #include "quantize/batch/origin.h"
-#include "quantize/provenance.h"
+#include "quantize/source/provenance.h"
 #include "quantize/verify/verify.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_BATCH_CURRENT_H
 #define QUANTIZE_BATCH_CURRENT_H
 
-#include "quantize/batch/step.h"
+#include "quantize/batch/task.h"
 
 typedef enum {
     QQ_OUTPUT_CURRENT,  /* it is what the job would write, but for the user's edits */

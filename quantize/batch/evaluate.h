@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_BATCH_EVALUATE_H
 #define QUANTIZE_BATCH_EVALUATE_H
 
-#include "quantize/batch/step.h"
+#include "quantize/batch/task.h"
 
 /* Fails, in step->err, if the job's source can't be run on the text. Runs no tokens. */
 bool qq_check_evaluation(qq_step *step);

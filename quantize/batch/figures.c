@@ -1,6 +1,6 @@
 #include "quantize/batch/figures.h"
 
-#include "quantize/json_build.h"
+#include "quantize/base/json_build.h"
 
 static const char *const keys[QQ_FIGURE_COUNT] = {[QQ_SOURCE_BYTES] = "source_bytes",
                                                   [QQ_TOTAL_BYTES] = "total_bytes",

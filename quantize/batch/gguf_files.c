@@ -1,6 +1,6 @@
 #include "quantize/batch/gguf_files.h"
 
-#include "quantize/gguf/header.h"
+#include "quantize/source/gguf/header.h"
 
 #include <fnmatch.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 
 #include "quantize/batch/discover.h"
 #include "quantize/batch/figures.h"
-#include "quantize/recipe.h"
+#include "quantize/recipe/recipe.h"
 
 enum { QQ_MAX_VARIANTS = 64, QQ_MAX_SHARDS = 1000000 };
 

@@ -1,7 +1,7 @@
 #include "quantize/batch/naming.h"
 
 #include "formats/base/text.h"
-#include "quantize/recipe.h"
+#include "quantize/recipe/recipe.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #ifndef QUANTIZE_BATCH_ORIGIN_H
 #define QUANTIZE_BATCH_ORIGIN_H
 
-#include "quantize/batch/step.h"
+#include "quantize/batch/task.h"
 
 /* For an output that is current. If this fails, replacing that output will take --force. */
 void qq_note_origin(const qq_step *step);

@@ -1,7 +1,7 @@
 /* The work, a model at a time. */
 #include "quantize/batch/evaluate.h"
 #include "quantize/batch/origin.h"
-#include "quantize/batch/step.h"
+#include "quantize/batch/task.h"
 
 static bool convert(qq_step *step) {
     qq_job *job = step->job;

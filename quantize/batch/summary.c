@@ -1,6 +1,6 @@
 #include "quantize/batch/summary.h"
 
-#include "quantize/json_build.h"
+#include "quantize/base/json_build.h"
 
 #include <stdlib.h>
 #include <string.h>

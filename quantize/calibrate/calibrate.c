@@ -1,12 +1,12 @@
 #include "quantize/calibrate/calibrate.h"
 
-#include "quantize/calibrate/corpus.h"
-#include "quantize/calibrate/effects.h"
-#include "quantize/calibrate/fit.h"
-#include "quantize/calibrate/pooling.h"
-#include "quantize/calibrate/walk.h"
-#include "quantize/json_build.h"
-#include "quantize/sweep.h"
+#include "quantize/base/json_build.h"
+#include "quantize/calibrate/fit/fit.h"
+#include "quantize/calibrate/fit/walk.h"
+#include "quantize/calibrate/observe/corpus.h"
+#include "quantize/calibrate/observe/pooling.h"
+#include "quantize/calibrate/target/effects.h"
+#include "quantize/encode/sweep.h"
 #include "runner/cli/terminal.h"
 
 #include <math.h>

@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_CALIBRATE_CALIBRATE_H
 #define QUANTIZE_CALIBRATE_CALIBRATE_H
 
-#include "quantize/calibrate/workspace.h"
+#include "quantize/calibrate/observe/workspace.h"
 
 /* Takes a workspace that is filled in up to `model`. Afterwards the items' `fitted` tensors point into the
  * stash, the parts are placed anew, and plan->calibration holds what was measured. */

@@ -1,4 +1,4 @@
-#include "quantize/convert.h"
+#include "quantize/convert/convert.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/interrupt.h"
 #include "quantize/command/recipe_options.h"

@@ -1,8 +1,8 @@
 #include "quantize/eval/eval.h"
+#include "quantize/base/json_build.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/interrupt.h"
 #include "quantize/command/tables.h"
-#include "quantize/json_build.h"
 #include "runner/generate/scoring.h"
 #include "runner/system/clock.h"
 

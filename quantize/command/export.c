@@ -1,7 +1,7 @@
 #include "quantize/export/export.h"
+#include "quantize/base/json_build.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/interrupt.h"
-#include "quantize/json_build.h"
 #include "runner/cli/terminal.h"
 
 /* The formats' names, as CLI_CHOICE takes them. */

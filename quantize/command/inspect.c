@@ -1,4 +1,4 @@
-#include "quantize/inspect.h"
+#include "quantize/source/inspect.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/tables.h"
 

@@ -1,7 +1,7 @@
 #include "quantize/command/recipe_options.h"
 
-#include "quantize/gguf/keep.h"
-#include "quantize/recipe_file.h"
+#include "quantize/export/gguf/keep.h"
+#include "quantize/recipe/recipe_file.h"
 
 #include <strings.h>
 

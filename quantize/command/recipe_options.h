@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_COMMAND_RECIPE_OPTIONS_H
 #define QUANTIZE_COMMAND_RECIPE_OPTIONS_H
 
-#include "quantize/recipe.h"
+#include "quantize/recipe/recipe.h"
 #include "runner/cli/options.h"
 
 typedef struct {

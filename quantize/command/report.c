@@ -1,6 +1,6 @@
+#include "quantize/base/json_build.h"
 #include "quantize/command/commands.h"
 #include "quantize/command/tables.h"
-#include "quantize/json_build.h"
 #include "quantize/page/page.h"
 #include "quantize/page/wording.h"
 

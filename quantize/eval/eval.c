@@ -3,9 +3,9 @@
 
 #include "formats/base/text.h"
 #include "formats/open/open.h"
+#include "quantize/base/json_build.h"
 #include "quantize/eval/divergence.h"
 #include "quantize/eval/layer_errors.h"
-#include "quantize/json_build.h"
 
 #include <stdlib.h>
 #include <string.h>

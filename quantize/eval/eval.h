@@ -3,7 +3,7 @@
 #ifndef QUANTIZE_EVAL_EVAL_H
 #define QUANTIZE_EVAL_EVAL_H
 
-#include "quantize/plan.h"
+#include "quantize/plan/plan.h"
 #include "runner/model/session.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "quantize/eval/layer_errors.h"
 
+#include "quantize/base/json_build.h"
 #include "quantize/eval/divergence.h"
-#include "quantize/json_build.h"
 #include "runner/model/layers.h"
 
 #include <math.h>

@@ -2,9 +2,9 @@
 
 #include "formats/model/steps.h"
 #include "formats/store/manifest.h"
-#include "quantize/open.h"
-#include "quantize/provenance.h"
-#include "quantize/source.h"
+#include "quantize/source/open.h"
+#include "quantize/source/provenance.h"
+#include "quantize/source/source.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
 #include "formats/base/text.h"
 #include "formats/base/write.h"
 #include "formats/store/manifest.h"
-#include "quantize/destination.h"
+#include "quantize/convert/destination.h"
 #include "runner/generate/scoring.h"
 
 #include <stdlib.h>

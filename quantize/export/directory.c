@@ -2,8 +2,8 @@
 
 #include "formats/base/tree.h"
 #include "formats/base/write.h"
-#include "quantize/json_build.h"
-#include "quantize/stamp.h"
+#include "quantize/base/json_build.h"
+#include "quantize/base/stamp.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -4,9 +4,9 @@
 
 #include "formats/model/bitnet.h"
 #include "formats/store/manifest.h"
-#include "quantize/destination.h"
-#include "quantize/open.h"
-#include "quantize/report.h"
+#include "quantize/convert/destination.h"
+#include "quantize/convert/report.h"
+#include "quantize/source/open.h"
 #include "quantize/verify/verify.h"
 
 #include <fnmatch.h>

@@ -2,8 +2,8 @@
 #ifndef QUANTIZE_EXPORT_EXPORT_H
 #define QUANTIZE_EXPORT_EXPORT_H
 
-#include "quantize/measure.h"
-#include "quantize/sweep.h"
+#include "quantize/encode/measure.h"
+#include "quantize/encode/sweep.h"
 
 typedef struct qq_export_format qq_export_format;
 

@@ -4,7 +4,7 @@
 
 #include "formats/base/output.h"
 #include "quantize/export/export.h"
-#include "quantize/source.h"
+#include "quantize/source/source.h"
 
 typedef struct {
     const qq_source *source; /* bound, and checked against its checksums before anything is written */

@@ -3,10 +3,10 @@
 #include "formats/families/families.h"
 #include "formats/open/open.h"
 #include "formats/store/manifest.h"
+#include "quantize/base/json_build.h"
+#include "quantize/convert/report.h"
 #include "quantize/export/directory.h"
 #include "quantize/export/plain_tensor.h"
-#include "quantize/json_build.h"
-#include "quantize/report.h"
 
 /* What goes where */
 

@@ -1,8 +1,8 @@
 /* Export to a checkpoint of the decoded weights, in f32, which holds them all exactly. */
 #include "formats/base/write.h"
+#include "quantize/base/json_build.h"
 #include "quantize/export/directory.h"
 #include "quantize/export/slots.h"
-#include "quantize/json_build.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
+#include "quantize/base/stamp.h"
 #include "quantize/page/figures.h"
 #include "quantize/page/page.h"
 #include "quantize/page/sections.h"
-#include "quantize/stamp.h"
 
 #include <math.h>
 #include <stdlib.h>

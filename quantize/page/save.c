@@ -1,9 +1,9 @@
 #include "formats/base/output.h"
 #include "formats/base/write.h"
 #include "formats/store/manifest.h"
+#include "quantize/base/stamp.h"
+#include "quantize/convert/report.h"
 #include "quantize/page/page.h"
-#include "quantize/report.h"
-#include "quantize/stamp.h"
 
 #include <fnmatch.h>
 #include <libgen.h>

@@ -1,8 +1,8 @@
 #include "quantize/page/sheet.h"
 
-#include "quantize/destination.h"
-#include "quantize/json_build.h"
-#include "quantize/report.h"
+#include "quantize/base/json_build.h"
+#include "quantize/convert/destination.h"
+#include "quantize/convert/report.h"
 
 #include <float.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_VERIFY_AUDIT_H
 #define QUANTIZE_VERIFY_AUDIT_H
 
-#include "quantize/plan.h"
+#include "quantize/plan/plan.h"
 
 typedef enum {
     QQ_PROBLEM,   /* a check failed */

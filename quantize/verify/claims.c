@@ -1,7 +1,7 @@
 /* What report.json claims against what is there. */
 #include "formats/store/manifest.h"
-#include "quantize/json_build.h"
-#include "quantize/report.h"
+#include "quantize/base/json_build.h"
+#include "quantize/convert/report.h"
 #include "quantize/verify/audit.h"
 
 #include <math.h>

@@ -3,8 +3,8 @@
 #include "formats/open/open.h"
 #include "formats/store/checksums.h"
 #include "formats/store/manifest.h"
-#include "quantize/destination.h"
-#include "quantize/report.h"
+#include "quantize/convert/destination.h"
+#include "quantize/convert/report.h"
 #include "quantize/verify/audit.h"
 #include "runner/system/pool.h"
 

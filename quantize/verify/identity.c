@@ -1,7 +1,7 @@
 /* A checkpoint against the checksums that a manifest records of its source. */
 #include "formats/store/checksums.h"
 #include "formats/store/manifest.h"
-#include "quantize/roles.h"
+#include "quantize/plan/roles.h"
 #include "quantize/verify/audit.h"
 #include "runner/system/pool.h"
 

@@ -2,9 +2,9 @@
  * holds however the codes were chosen. */
 #include "formats/model/bitnet.h"
 #include "formats/store/manifest.h"
-#include "quantize/report.h"
-#include "quantize/roles.h"
-#include "quantize/trained.h"
+#include "quantize/convert/report.h"
+#include "quantize/plan/roles.h"
+#include "quantize/plan/trained.h"
 #include "quantize/verify/audit.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Stored numbers that no conversion writes, whatever the checksums say. */
 #include "formats/store/manifest.h"
-#include "quantize/rounding.h"
+#include "quantize/encode/rounding.h"
 #include "quantize/verify/audit.h"
 #include "runner/system/pool.h"
 

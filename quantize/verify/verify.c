@@ -1,8 +1,8 @@
 #include "quantize/verify/verify.h"
 
 #include "formats/open/bind.h"
-#include "quantize/provenance.h"
-#include "quantize/report.h"
+#include "quantize/convert/report.h"
+#include "quantize/source/provenance.h"
 #include "quantize/verify/audit.h"
 
 #include <math.h>

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_VERIFY_VERIFY_H
 #define QUANTIZE_VERIFY_VERIFY_H
 
-#include "quantize/plan.h"
+#include "quantize/plan/plan.h"
 
 /* Everywhere here, `threads` is 0 for the default, and memory doesn't grow with the weights. */
 

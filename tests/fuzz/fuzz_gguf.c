@@ -1,5 +1,5 @@
-#include "quantize/gguf/header.h"
-#include "quantize/gguf/import.h"
+#include "quantize/source/gguf/header.h"
+#include "quantize/source/gguf/import.h"
 #include "runner/text/tokenizer.h"
 #include "tests/fuzz/fuzz.h"
 

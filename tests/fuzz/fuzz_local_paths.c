@@ -1,6 +1,6 @@
 /* Dropping paths never lengthens a text, and leaves valid JSON valid. */
 #include "formats/base/json.h"
-#include "quantize/local_paths.h"
+#include "quantize/source/local_paths.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_SUPPORT_GGUF_H
 #define TESTS_SUPPORT_GGUF_H
 
-#include "quantize/gguf/header.h"
+#include "quantize/source/gguf/header.h"
 #include "tests/support/calibration.h"
 
 #define EVERY_TYPE "testdata/gguf/every-type"

@@ -1,5 +1,5 @@
 /* `qquant convert --calibrate`. */
-#include "quantize/convert.h"
+#include "quantize/convert/convert.h"
 #include "tests/support/calibration.h"
 #include "tests/support/inputs.h"
 

@@ -1,9 +1,9 @@
 /* Fitting one matrix to its activations, against the definitions in double precision. */
 #include "pack/scales.h"
 #include "pack/transform.h"
-#include "quantize/calibrate/blas.h"
-#include "quantize/calibrate/fit.h"
-#include "quantize/recipe.h"
+#include "quantize/calibrate/fit/fit.h"
+#include "quantize/calibrate/observe/blas.h"
+#include "quantize/recipe/recipe.h"
 #include "tests/support/support.h"
 
 #include <math.h>

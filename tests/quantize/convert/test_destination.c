@@ -1,5 +1,5 @@
 /* A conversion never harms its input, the user's files or an older output. */
-#include "quantize/convert.h"
+#include "quantize/convert/convert.h"
 #include "tests/support/conversion.h"
 
 #include <signal.h>

@@ -1,7 +1,7 @@
 /* No private file or path reaches an output, and no output is more readable than it should be. */
 #include "formats/store/manifest.h"
-#include "quantize/licences.h"
-#include "quantize/local_paths.h"
+#include "quantize/source/licences.h"
+#include "quantize/source/local_paths.h"
 #include "tests/support/batches.h"
 #include "tests/support/gguf.h"
 

@@ -1,5 +1,5 @@
 /* `qquant eval`. tests/oracle/check_eval.py compares it with PyTorch on a real model. */
-#include "quantize/destination.h"
+#include "quantize/convert/destination.h"
 #include "quantize/eval/divergence.h"
 #include "quantize/eval/eval.h"
 #include "tests/support/conversion.h"

@@ -1,6 +1,6 @@
 /* Exports to GGUF and safetensors. tests/oracle/check_gguf.py gives real ones to llama.cpp and transformers.
  */
-#include "quantize/calibrate/layout.h"
+#include "quantize/calibrate/fit/layout.h"
 #include "tests/support/gguf.h"
 #include "tests/support/inputs.h"
 #include "tests/support/recordings.h"

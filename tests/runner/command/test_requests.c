@@ -1,6 +1,6 @@
 /* What frames and ends an answer: role markers, stop tokens, a model's settings, and the lines of --jsonl. */
 #include "formats/open/open.h"
-#include "quantize/gguf/tokenizer.h"
+#include "quantize/source/gguf/tokenizer.h"
 #include "runner/generate/generation_config.h"
 #include "tests/support/chats.h"
 #include "tests/support/gguf.h"

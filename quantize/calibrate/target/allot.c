@@ -1,0 +1,205 @@
+/* Effects are taken to add up. From the narrowest types, the step that buys most for its bytes is taken again
+ * and again. The largest tensor's steps are too coarse for that, so each of its rungs is tried in turn. */
+#include "quantize/calibrate/target/allot.h"
+
+#include "quantize/calibrate/fit/layout.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SIZE_TOLERANCE 0.01
+
+static const struct {
+    const qf_encoding *encoding;
+    size_t group; /* 0 for a row */
+} rungs[QQ_RUNGS - 1] = {
+    {&qf_ternary, 0},  {&qf_ternary, 64}, {&qf_int3, 128},  {&qf_int3, 64},   {&qf_int3, 32},  {&qf_int3, 16},
+    {&qf_table4, 128}, {&qf_table4, 64},  {&qf_table4, 32}, {&qf_table4, 16}, {&qf_int5, 64},  {&qf_int5, 32},
+    {&qf_int5, 16},    {&qf_int6, 64},    {&qf_int6, 32},   {&qf_int6, 16},   {&qf_int8, 128}, {&qf_int8, 32},
+};
+
+/* In groups of 32, each is a type of GGUF. */
+static const qf_encoding *const gguf_rungs[] = {&qf_table4, &qf_int5, &qf_int8};
+
+qq_type qq_rung_type(const qq_plan *plan, const qq_item *item, size_t rung) {
+    bool for_gguf = plan->recipe->for_gguf;
+    if (rung >= (for_gguf ? QF_COUNT(gguf_rungs) : QF_COUNT(rungs))) return qq_own_float(item);
+    if (for_gguf) return (qq_type){.encoding = gguf_rungs[rung]};
+    qq_group group = {true, rungs[rung].group ? QF_PER_GROUP : QF_PER_ROW, rungs[rung].group};
+    return (qq_type){rungs[rung].encoding, group, .byte_scales = rungs[rung].encoding != &qf_ternary};
+}
+
+/* A tensor that the target chooses for. */
+typedef struct {
+    qq_item *item;
+    const double *kl;
+    double bytes[QQ_RUNGS];
+    size_t rung, best_rung;
+} ladder;
+
+typedef struct {
+    ladder *ladders;
+    size_t count;
+    double fixed_bytes;
+    double most_bytes, enough_kl; /* steps end at whichever comes first */
+} allotment;
+
+typedef struct {
+    double bytes, kl;
+} outcome;
+
+static bool is_open(const qq_item *item) {
+    return item->class != QQ_KEPT && !item->is_pinned && !item->target.has_sketch;
+}
+
+static qf_tensor describe_rung(const qq_plan *plan, const qq_item *item, size_t rung) {
+    return qq_describe_calibrated(plan->recipe, item, qq_rung_type(plan, item, rung));
+}
+
+static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *effects, qf_error *err) {
+    a->ladders = qf_alloc(plan->item_count, sizeof *a->ladders, err);
+    for (size_t i = 0; a->ladders && i < plan->item_count; i++) {
+        qq_item *item = &plan->items[i];
+        if (!is_open(item)) {
+            a->fixed_bytes += (double)qf_tensor_bytes(&item->target);
+            continue;
+        }
+        ladder *added = &a->ladders[a->count++];
+        *added = (ladder){item, .kl = effects[i].kl};
+        for (size_t rung = 0; rung < QQ_RUNGS; rung++) {
+            qf_tensor t = describe_rung(plan, item, rung);
+            added->bytes[rung] = (double)qf_tensor_bytes(&t);
+        }
+    }
+    return a->ladders != NULL;
+}
+
+static outcome add_up(const allotment *a) {
+    outcome sum = {a->fixed_bytes, 0};
+    for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
+        sum.bytes += l->bytes[l->rung];
+        sum.kl += l->kl[l->rung];
+    }
+    return sum;
+}
+
+/* A step that gains nothing is taken last, and only so that a size is met. */
+static bool take_best_step(const allotment *a, const ladder *held, double room) {
+    ladder *best = NULL;
+    size_t best_rung = 0;
+    double best_rate = -INFINITY;
+    for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
+        for (size_t rung = 0; l != held && rung < QQ_RUNGS; rung++) {
+            double more = l->bytes[rung] - l->bytes[l->rung], gain = l->kl[l->rung] - l->kl[rung];
+            if (more <= 0 || more > room || gain < 0 || gain / more <= best_rate) continue;
+            best = l;
+            best_rung = rung;
+            best_rate = gain / more;
+        }
+    if (best) best->rung = best_rung;
+    return best != NULL;
+}
+
+static size_t smallest_rung(const ladder *l) {
+    size_t smallest = 0;
+    for (size_t rung = 1; rung < QQ_RUNGS; rung++)
+        if (l->bytes[rung] < l->bytes[smallest]) smallest = rung;
+    return smallest;
+}
+
+static outcome start_low(const allotment *a) {
+    for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->rung = smallest_rung(l);
+    return add_up(a);
+}
+
+static outcome climb(const allotment *a, ladder *held, size_t held_rung) {
+    start_low(a);
+    held->rung = held_rung;
+    outcome now = add_up(a);
+    while (now.kl > a->enough_kl && take_best_step(a, held, a->most_bytes - now.bytes)) now = add_up(a);
+    return now;
+}
+
+/* Lower is better. */
+static double judge(const allotment *a, outcome o) {
+    if (o.bytes > a->most_bytes) return INFINITY;
+    if (a->enough_kl >= 0) return o.kl <= a->enough_kl ? o.bytes : INFINITY;
+    bool fills = o.bytes >= (1 - SIZE_TOLERANCE) * a->most_bytes;
+    return fills ? -1 / (1 + o.kl) : o.kl;
+}
+
+static void allot(const allotment *a, const qq_plan *plan) {
+    ladder *largest = a->ladders;
+    for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
+        if (l->bytes[0] > largest->bytes[0]) largest = l;
+    double best = INFINITY;
+    for (size_t rung = 0; a->count && rung < QQ_RUNGS; rung++) {
+        double verdict = judge(a, climb(a, largest, rung));
+        if (verdict >= best) continue;
+        best = verdict;
+        for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->best_rung = l->rung;
+    }
+    for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
+        l->item->target = describe_rung(plan, l->item, l->best_rung);
+        l->item->column_scales = NULL;
+        l->item->fitted = (qf_tensor){0};
+    }
+}
+
+static double count_weights(const qq_plan *plan) {
+    double weights = 0;
+    for (size_t i = 0; i < plan->item_count; i++) weights += (double)qq_item_weights(&plan->items[i]);
+    return weights;
+}
+
+static double target_bytes(const qq_plan *plan) {
+    qq_target target = plan->recipe->calibration.target;
+    return target.kind == QQ_TARGET_SIZE ? target.value : floor(target.value * count_weights(plan) / 8);
+}
+
+bool qq_allot_size(qq_plan *plan, const qq_effect *effects, qf_error *err) {
+    allotment a = {.most_bytes = target_bytes(plan), .enough_kl = -1};
+    if (!list_ladders(&a, plan, effects, err)) return false;
+    double least = start_low(&a).bytes;
+    if (least <= a.most_bytes) allot(&a, plan);
+    free(a.ladders);
+    return least <= a.most_bytes ||
+           qf_fail(err,
+                   "the target of %.0f bytes is out of reach: with these options %s takes at least %.0f "
+                   "bytes, or %.3f bits per weight",
+                   a.most_bytes, plan->source->name, least, ceil(8000 * least / count_weights(plan)) / 1000);
+}
+
+bool qq_allot_kl(qq_plan *plan, const qq_effect *effects, double kl, qf_error *err) {
+    allotment a = {.most_bytes = INFINITY, .enough_kl = kl};
+    if (!list_ladders(&a, plan, effects, err)) return false;
+    allot(&a, plan);
+    free(a.ladders);
+    return true;
+}
+
+/* Each bit quarters the squared error. */
+bool qq_allot_by_guess(qq_plan *plan, qf_error *err) {
+    if (plan->recipe->calibration.target.kind == QQ_TARGET_KL) return true;
+    qq_effect *effects = qf_alloc(plan->item_count, sizeof *effects, err);
+    for (size_t i = 0; effects && i < plan->item_count; i++)
+        for (size_t rung = 0; rung + 1 < QQ_RUNGS; rung++) {
+            qf_tensor t = describe_rung(plan, &plan->items[i], rung);
+            double weights = (double)qq_item_weights(&plan->items[i]);
+            effects[i].kl[rung] = weights * exp2(-16 * (double)qf_tensor_bytes(&t) / weights);
+        }
+    bool ok = effects && qq_allot_size(plan, effects, err);
+    free(effects);
+    return ok;
+}
+
+bool qq_warn_of_unmet_size(qq_plan *plan, qf_error *err) {
+    double bytes = 0, wanted = target_bytes(plan);
+    for (size_t i = 0; i < plan->item_count; i++) bytes += (double)qf_tensor_bytes(&plan->items[i].target);
+    return bytes >= (1 - SIZE_TOLERANCE) * wanted ||
+           qq_plan_warn(
+               plan, err,
+               "the result takes %.0f bytes, %.1f%% under the target: no wider type fits in the rest", bytes,
+               100 * (1 - bytes / wanted));
+}

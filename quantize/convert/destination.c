@@ -1,0 +1,160 @@
+#include "quantize/convert/destination.h"
+
+#include "formats/base/tree.h"
+#include "formats/open/open.h"
+#include "formats/store/manifest.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* Another version or a wrong checksum is a good reason to convert again, so any manifest of ours will do. */
+bool qq_replace_conversion(const char *directory, qf_error *err) {
+    json_t *manifest = qf_manifest_peek(directory);
+    bool is_conversion = manifest && qf_is_converted(directory);
+    json_decref(manifest);
+    return is_conversion ||
+           qf_fail(err,
+                   "%s holds other files, not a conversion, and is never replaced; choose a new or empty "
+                   "directory",
+                   directory);
+}
+
+bool qq_replace_nothing(const char *directory, qf_error *err) {
+    return qq_replace_conversion(directory, err) &&
+           qf_fail(err, "%s already holds a conversion; add --force to replace it", directory);
+}
+
+bool qq_is_our_evaluation(const char *path) {
+    static const char start[] = "{\n \"kl_mean\"", key[] = "\"manifest_crc32\"";
+    qf_mapping file;
+    qf_error unreadable;
+    if (!qf_map_file(&file, path, &unreadable)) return false;
+    bool is_ours = memcmp(file.data, start, qf_min(file.size, strlen(start))) == 0 ||
+                   memmem(file.data, file.size, key, strlen(key));
+    qf_unmap_file(&file);
+    return is_ours;
+}
+
+static const json_t *record_of(const json_t *manifest, const char *name) {
+    return qf_json_get(qf_json_get(manifest, "files"), name);
+}
+
+static bool is_as_recorded(const char *directory, const json_t *manifest, const char *name) {
+    qf_mapping file = {0};
+    qf_error unreadable;
+    bool same =
+        qf_map_in(&file, directory, name, &unreadable) && qq_is_recorded(&file, record_of(manifest, name));
+    qf_unmap_file(&file);
+    return same;
+}
+
+bool qq_is_edited(const char *directory, const json_t *manifest, const char *name) {
+    return qf_is_editable(name) && qf_has_file(directory, name) && !is_as_recorded(directory, manifest, name);
+}
+
+/* An earlier conversion, and what is to replace it. */
+typedef struct {
+    const char *directory;
+    json_t *old_manifest;
+    const qq_companions *companions;
+    const qf_output *output; /* NULL if nothing is staged yet, as are the next two */
+    const json_t *manifest;
+    qq_note_fn *note;
+} replacement;
+
+static bool evaluation_holds(const replacement *r) {
+    qf_error unreadable;
+    json_t *saved = qf_json_load(r->directory, QQ_EVAL_NAME, SIZE_MAX, 0, &unreadable);
+    bool holds = json_equal(json_object_get(saved, "manifest_crc32"), json_object_get(r->manifest, "crc32"));
+    json_decref(saved);
+    return holds;
+}
+
+static bool stays(const replacement *r, const char *name, const char *path) {
+    if (strcmp(name, QF_MANIFEST_NAME) == 0 || strcmp(name, QQ_EVAL_DRAFT_NAME) == 0) return false;
+    if (strcmp(name, QQ_EVAL_NAME) == 0) return !qq_is_our_evaluation(path) || evaluation_holds(r);
+    return !record_of(r->old_manifest, name) || qf_is_directory(path) ||
+           qq_is_edited(r->directory, r->old_manifest, name);
+}
+
+static bool equals_companion(const char *path, const qq_companion *companion) {
+    qf_mapping file = {0};
+    qf_error unreadable;
+    bool same = companion && qf_map_file(&file, path, &unreadable) && file.size == companion->mapping.size &&
+                memcmp(file.data, companion->mapping.data, file.size) == 0;
+    qf_unmap_file(&file);
+    return same;
+}
+
+/* An edit goes on only over the text that it was made from: another model's template would be wrong. */
+static bool fits_in(const replacement *r, const char *name, const char *path, qf_error *err) {
+    const qq_companion *coming = qq_find_companion(r->companions, name);
+    const json_t *record = record_of(r->old_manifest, name);
+    if (record && qf_is_editable(name))
+        return (coming && qq_companion_is_recorded(coming, record)) ||
+               qf_fail(
+                   err,
+                   "%s was edited, and this source doesn't have the text that it was edited from; move it "
+                   "away, and put it back afterwards if it still applies",
+                   path);
+    return (!coming && !record_of(r->manifest, name)) ||
+           qf_fail(err, "%s was added, and the new conversion has a file of that name; move it away", path);
+}
+
+static bool settle_entry(const replacement *r, const char *name, qf_error *err) {
+    qf_path path;
+    if (!qf_path_join(&path, r->directory, name, err)) return false;
+    if (!stays(r, name, path.text) || equals_companion(path.text, qq_find_companion(r->companions, name)))
+        return true;
+    if (!fits_in(r, name, path.text, err)) return false;
+    if (!r->output) return true;
+    if (qf_is_editable(name)) r->note("keeping your %s", path.text);
+    return qf_output_keep(r->output, name, err);
+}
+
+static bool settle_entries(replacement r, qf_error *err) {
+    if (!qf_has_file(r.directory, QF_MANIFEST_NAME)) return true;
+    r.old_manifest = qf_manifest_peek(r.directory);
+    if (!r.old_manifest) return qf_fail(err, "cannot read the manifest of %s", r.directory);
+    struct dirent **entries = NULL;
+    int count = scandir(r.directory, &entries, qf_is_real_entry, alphasort);
+    bool ok = count >= 0 || qf_fail(err, "cannot list %s: %s", r.directory, strerror(errno));
+    for (int i = 0; i < count; i++) {
+        ok = ok && settle_entry(&r, entries[i]->d_name, err);
+        free(entries[i]);
+    }
+    free(entries);
+    json_decref(r.old_manifest);
+    return ok;
+}
+
+bool qq_can_keep_users_files(const char *directory, const qq_companions *companions, qf_error *err) {
+    return settle_entries((replacement){directory, .companions = companions}, err);
+}
+
+bool qq_keep_users_files(const qf_output *output, const qq_companions *companions, const json_t *manifest,
+                         qq_note_fn *note, qf_error *err) {
+    return settle_entries((replacement){output->target.text, NULL, companions, output, manifest, note}, err);
+}
+
+static void restrict_to_file(const qf_output *output, const qf_store *store, const char *name) {
+    qf_path path;
+    qf_error was_opened;
+    if (qf_path_join(&path, store->directory.text, name, &was_opened)) qf_output_restrict(output, path.text);
+}
+
+void qq_restrict_to_source(const qf_output *output, const qq_source *source) {
+    const qf_store *store = &source->store;
+    qf_output_restrict(output, store->directory.text);
+    for (size_t i = 0; i < store->file_count; i++) restrict_to_file(output, store, store->files[i].name);
+    if (store->adapter) {
+        qf_output_restrict(output, store->adapter->directory.text);
+        restrict_to_file(output, store->adapter, store->adapter->files[0].name);
+    }
+    for (size_t i = 0; i < source->companions.count; i++) {
+        const char *name = source->companions.files[i].name;
+        if (!json_object_get(store->implied_files, name)) restrict_to_file(output, store, name);
+    }
+}

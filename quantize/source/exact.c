@@ -1,0 +1,121 @@
+#include "quantize/source/exact.h"
+
+#include "pack/scales.h"
+#include "quantize/encode/rounding.h"
+
+#include <math.h>
+
+static unsigned group_bit(size_t size) {
+    return 1U << (size / QF_MIN_GROUP);
+}
+
+static unsigned grouping_bit(const qf_tensor *t) {
+    if (t->grouping == QF_PER_GROUP) return group_bit(t->group_size);
+    return t->grouping == QF_PER_ROW ? QQ_FITS_ROW : QQ_FITS_TENSOR;
+}
+
+unsigned qq_groupings_joining(size_t col_a, size_t col_b) {
+    unsigned groupings = QQ_FITS_ROW | QQ_FITS_TENSOR;
+    for (size_t size = QF_MIN_GROUP; size <= QF_MAX_GROUP; size += QF_MIN_GROUP)
+        if (col_a / size == col_b / size) groupings |= group_bit(size);
+    return groupings;
+}
+
+unsigned qq_groupings_dividing(size_t size) {
+    unsigned groupings = 0;
+    for (size_t part = QF_MIN_GROUP; part <= QF_MAX_GROUP; part += QF_MIN_GROUP)
+        if (size % part == 0) groupings |= group_bit(part);
+    return groupings;
+}
+
+/* The groupings none of whose groups has two of the tensor's scales. */
+static unsigned groupings_within(const qf_tensor *t) {
+    if (t->grouping == QF_PER_TENSOR) return QQ_FITS_ALL;
+    if (t->grouping == QF_PER_ROW) return QQ_FITS_ALL & ~QQ_FITS_TENSOR;
+    return qq_groupings_dividing(t->group_size);
+}
+
+static const qf_encoding *storable_with_same_codes(const qf_encoding *encoding) {
+    for (size_t id = 0; id < QF_ENCODING_COUNT; id++)
+        if (qf_encodings[id]->two_of_four == encoding->two_of_four &&
+            qf_encodings[id]->min_code == encoding->min_code &&
+            qf_encodings[id]->max_code == encoding->max_code)
+            return qf_encodings[id];
+    return NULL;
+}
+
+static bool read_quantized_row(const qf_tensor *source, size_t row, size_t group, qq_coded_row to) {
+    source->encoding->load_codes(source, row, 0, source->cols, to.codes);
+    for (size_t col = 0; col < source->cols; col += group)
+        qf_load_scales(source, row, col / qf_group_cols(source), 1, to.scales++);
+    return true;
+}
+
+qq_exact qq_exact_of_quantized(const qf_tensor *source) {
+    if (!qf_is_quantized(source->encoding) || qf_is_wrapped(source) || source->has_offsets)
+        return (qq_exact){0};
+    return (qq_exact){.encoding = storable_with_same_codes(source->encoding),
+                      .groupings = groupings_within(source),
+                      .group_scale_type = source->scale_type,
+                      .read_row = read_quantized_row};
+}
+
+qq_type qq_coarsest_exact_type(const qq_exact *exact) {
+    if (exact->groupings & QQ_FITS_TENSOR)
+        return (qq_type){exact->encoding, .group = {true, QF_PER_TENSOR, 0}};
+    if (exact->groupings & QQ_FITS_ROW) return (qq_type){exact->encoding, .group = {true, QF_PER_ROW, 0}};
+    size_t size = QF_MAX_GROUP;
+    while (size > QF_MIN_GROUP && !(exact->groupings & group_bit(size))) size -= QF_MIN_GROUP;
+    return (qq_type){exact->encoding, .group = {true, QF_PER_GROUP, size}, .offsets = exact->has_offsets};
+}
+
+bool qq_holds_exactly(const qq_exact *exact, const qf_tensor *target) {
+    return target->encoding == exact->encoding && target->has_offsets == exact->has_offsets &&
+           target->scale_type != QF_SCALE_BYTE && !qf_is_wrapped(target) &&
+           (exact->groupings & grouping_bit(target));
+}
+
+/* Room for offsets too. */
+static size_t tile_scale_count(const qf_tensor *t) {
+    return 2 * qf_row_groups(t) * QF_TILE_ROWS;
+}
+
+size_t qq_copying_bytes(const qf_tensor *description) {
+    return tile_scale_count(description) * sizeof(float) + description->cols;
+}
+
+QF_VECTORIZED(void, take_signs, (const float *values, size_t count, int8_t *restrict codes),
+              (values, count, codes)) {
+    for (size_t i = 0; i < count; i++) codes[i] = (int8_t)((values[i] > 0) - (values[i] < 0));
+}
+
+static void read_float_row(const qq_exact *exact, const float *values, const qf_tensor *target, float *scales,
+                           int8_t *codes) {
+    size_t width = qf_group_cols(target), cols = target->cols;
+    take_signs(values, cols, codes);
+    if (target->grouping == QF_PER_TENSOR) {
+        *scales = exact->magnitude; /* this row may be all zeros */
+        return;
+    }
+    for (size_t col = 0; col < cols; col += width)
+        *scales++ = fabsf(qq_extreme(values + col, qf_min(width, cols - col)));
+}
+
+bool qq_copy_tile(const qq_exact *exact, qq_source_tile source, const qf_buffer *buffer, size_t tile,
+                  void *scratch) {
+    const qf_tensor *target = &buffer->tensor;
+    size_t first = tile * QF_TILE_ROWS, rows = qf_tile_rows(target->rows, tile);
+    float *scales = scratch;
+    int8_t *codes = (int8_t *)(scales + tile_scale_count(target));
+    for (size_t row = 0; row < rows; row++) {
+        float *row_scales = scales + row * qf_row_groups(target);
+        qq_coded_row to = {codes, row_scales, row_scales + rows * qf_row_groups(target)};
+        if (!exact->read_row)
+            read_float_row(exact, source.values + row * target->cols, target, row_scales, codes);
+        else if (!exact->read_row(source.tensor, source.first + row, qf_group_cols(target), to))
+            return false;
+        target->encoding->store_codes(buffer, first + row, codes);
+    }
+    qf_store_scales(buffer, tile, scales);
+    return true;
+}
