@@ -1,5 +1,7 @@
 #include "formats/base/text.h"
 
+#include "formats/base/array.h"
+
 #include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
@@ -43,12 +45,12 @@ bool qf_check_utf8(const char *bytes, size_t size, qf_error *err) {
 }
 
 static bool read_to_end(qf_text *text, gzFile file, size_t max_bytes, qf_error *err) {
-    for (size_t capacity = 1 << 16; !gzeof(file); capacity *= 2) {
-        if (capacity > max_bytes) capacity = max_bytes + 1;
-        char *grown = realloc(text->data, capacity + 1);
-        if (!grown) return qf_fail(err, "out of memory");
-        text->data = grown;
-        text->size += gzfread(grown + text->size, 1, capacity - text->size, file);
+    enum { LEAST_READ = 1 << 16 };
+    for (size_t capacity = 0; !gzeof(file);) {
+        if (!QF_RESERVE(text->data, capacity, text->size + LEAST_READ, err)) return false;
+        size_t end = capacity - 1; /* the last byte is for the NUL */
+        if (end > max_bytes) end = max_bytes + 1;
+        text->size += gzfread(text->data + text->size, 1, end - text->size, file);
         int status;
         gzerror(file, &status);
         if (status != Z_OK)

@@ -1,5 +1,6 @@
 #include "formats/store/store.h"
 
+#include "formats/base/array.h"
 #include "formats/base/text.h"
 
 #include <stdlib.h>
@@ -7,14 +8,6 @@
 
 /* With this many elements at most, no size in bytes overflows, padding included. */
 #define MAX_ELEMENTS ((size_t)1 << 40)
-
-/* Makes room for one more item in an array whose capacity is its count rounded up to a power of two. */
-static void *grow(void *items, size_t count, size_t size, qf_error *err) {
-    if (count & (count - 1)) return items;
-    void *grown = realloc(items, qf_max(1, 2 * count) * size);
-    if (!grown) qf_set_error(err, "out of memory");
-    return grown;
-}
 
 static char *copy_name(const char *name, qf_error *err) {
     char *copy = strdup(name);
@@ -27,10 +20,8 @@ const qf_mapping *qf_store_map(qf_store *store, const char *name, qf_error *err)
         qf_set_error(err, "%s: more files than the limit of %d", store->directory.text, QF_MAX_FILES);
         return NULL;
     }
-    qf_store_file *files = grow(store->files, store->file_count, sizeof *files, err);
-    if (!files) return NULL;
-    store->files = files;
-    qf_store_file *file = &files[store->file_count++];
+    if (!QF_RESERVE(store->files, store->file_capacity, store->file_count + 1, err)) return NULL;
+    qf_store_file *file = &store->files[store->file_count++];
     *file = (qf_store_file){.name = copy_name(name, err)};
     bool ok = file->name && qf_map_in(&file->mapping, store->directory.text, name, err);
     return ok ? &file->mapping : NULL;
@@ -59,10 +50,8 @@ qf_entry *qf_store_add_copy(qf_store *store, const char *name, qf_entry like, qf
         qf_set_error(err, "more tensors than the limit of %d", QF_MAX_TENSORS);
         return NULL;
     }
-    qf_entry *entries = grow(store->entries, store->entry_count, sizeof *entries, err);
-    if (!entries) return NULL;
-    store->entries = entries;
-    qf_entry *entry = &entries[store->entry_count++];
+    if (!QF_RESERVE(store->entries, store->entry_capacity, store->entry_count + 1, err)) return NULL;
+    qf_entry *entry = &store->entries[store->entry_count++];
     *entry = like;
     entry->name = copy_name(name, err);
     return entry->name ? entry : NULL;

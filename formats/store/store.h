@@ -40,10 +40,10 @@ typedef struct qf_store {
     json_t *manifest;  /* of a converted directory, else NULL */
     json_t *config;    /* where the format implies more than config.json says; else NULL */
     qf_entry *entries; /* sorted by name, a run of digits counting as a number */
-    size_t entry_count;
+    size_t entry_count, entry_capacity;
     json_t *bare_names;   /* {bare name: index of the first entry that has it} */
     qf_store_file *files; /* those that hold tensors */
-    size_t file_count;
+    size_t file_count, file_capacity;
 
     qf_error passed_over; /* the other files of weights in a checkpoint's directory, if there are any */
 

@@ -1,22 +1,15 @@
 #include "runner/generate/stop_filter.h"
 
+#include "formats/base/array.h"
 #include "pack/vectorize.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { SPARE_BYTES = 256 };
-
 /* Drops the text that was ready, and appends the new. */
 static bool refill(qr_stop_filter *filter, const char *text, size_t size, qf_error *err) {
     size_t held = filter->size - filter->ready;
-    if (!filter->text || held + size > filter->capacity) {
-        size_t capacity = qf_max(filter->capacity, held + size) + SPARE_BYTES;
-        char *grown = realloc(filter->text, capacity);
-        if (!grown) return qf_fail(err, "out of memory");
-        filter->text = grown;
-        filter->capacity = capacity;
-    }
+    if (!QF_RESERVE(filter->text, filter->capacity, held + size, err)) return false;
     memmove(filter->text, filter->text + filter->ready, held);
     if (size) memcpy(filter->text + held, text, size);
     filter->size = held + size;

@@ -49,15 +49,9 @@ void qr_bpe_scratch_free(qr_bpe_scratch *scratch) {
 /* A word has at most one symbol a byte. The heap starts with fewer pairs than symbols, and each merge
  * takes one out and puts at most two in. */
 static bool reserve(qr_bpe_scratch *scratch, size_t word_bytes, qf_error *err) {
-    qr_symbol *symbols =
-        qr_grow(scratch->symbols, &scratch->symbol_capacity, word_bytes, sizeof *symbols, err);
-    if (!symbols) return false;
-    scratch->symbols = symbols;
-    uint64_t *heap = qr_grow(scratch->heap, &scratch->heap_capacity, 2 * word_bytes, sizeof *heap, err);
-    if (!heap) return false;
-    scratch->heap = heap;
     scratch->symbol_count = scratch->heap_count = 0;
-    return true;
+    return QR_RESERVE(scratch->symbols, scratch->symbol_capacity, word_bytes, err) &&
+           QR_RESERVE(scratch->heap, scratch->heap_capacity, 2 * word_bytes, err);
 }
 
 static void add_symbol(qr_bpe_scratch *scratch, int32_t id) {

@@ -1,6 +1,5 @@
 #include "runner/text/bytes.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <utf8proc.h>
 
@@ -8,28 +7,8 @@ bool qr_span_starts_with(qr_span text, qr_span prefix) {
     return text.size >= prefix.size && memcmp(text.data, prefix.data, prefix.size) == 0;
 }
 
-void *qr_grow(void *items, size_t *capacity, size_t needed, size_t item_size, qf_error *err) {
-    if (items && needed <= *capacity) return items;
-    if (needed > INT32_MAX) {
-        qf_set_error(err, "the text is too long to tokenize");
-        return NULL;
-    }
-    size_t room = needed + needed / 2 + 64;
-    if (room > INT32_MAX) room = INT32_MAX;
-    void *grown = reallocarray(items, room, item_size);
-    if (!grown) {
-        qf_set_error(err, "out of memory");
-        return NULL;
-    }
-    *capacity = room;
-    return grown;
-}
-
 bool qr_bytes_reserve(qr_bytes *bytes, size_t extra, qf_error *err) {
-    char *data = qr_grow(bytes->data, &bytes->capacity, bytes->size + extra, 1, err);
-    if (!data) return false;
-    bytes->data = data;
-    return true;
+    return QR_RESERVE(bytes->data, bytes->capacity, bytes->size + extra, err);
 }
 
 bool qr_bytes_append(qr_bytes *bytes, qr_span text, qf_error *err) {

@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_BYTES_H
 #define RUNNER_TEXT_BYTES_H
 
-#include "formats/base/error.h"
+#include "formats/base/array.h"
 
 #include <stdint.h>
 
@@ -34,9 +34,10 @@ static inline qr_piece qr_piece_slice(qr_piece piece, size_t start, size_t end) 
 
 bool qr_span_starts_with(qr_span text, qr_span prefix);
 
-/* Returns `items`, moved if need be, with room for `needed` of them, or NULL, leaving `items` as it was.
- * No array grows past INT32_MAX items, so 32 bits index any of them. */
-void *qr_grow(void *items, size_t *capacity, size_t needed, size_t item_size, qf_error *err);
+/* QF_RESERVE for the tokenizer's arrays. None holds over INT32_MAX items, so 32 bits index any of them. */
+#define QR_RESERVE(items, capacity, needed, err)                                                             \
+    ((needed) <= INT32_MAX ? QF_RESERVE(items, capacity, needed, err)                                        \
+                           : qf_fail(err, "the text is too long to tokenize"))
 
 /* Start from zeros; release `data` with free. */
 typedef struct {

@@ -21,10 +21,8 @@ typedef struct {
 } encoder;
 
 bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err) {
-    int32_t *ids = qr_grow(tokens->ids, &tokens->capacity, tokens->count + 1, sizeof *ids, err);
-    if (!ids) return false;
-    tokens->ids = ids;
-    ids[tokens->count++] = id;
+    if (!QR_RESERVE(tokens->ids, tokens->capacity, tokens->count + 1, err)) return false;
+    tokens->ids[tokens->count++] = id;
     return true;
 }
 

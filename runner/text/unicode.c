@@ -14,12 +14,9 @@ typedef struct {
 static bool decompose(characters *list, qr_span text, unsigned form, qf_error *err) {
     utf8proc_option_t options = UTF8PROC_DECOMPOSE | (form & QR_FORM_COMPATIBLE ? UTF8PROC_COMPAT : 0);
     for (size_t at = 0; at < text.size;) {
-        int32_t *items =
-            qr_grow(list->items, &list->capacity, list->count + LONGEST_DECOMPOSITION, sizeof *items, err);
-        if (!items) return false;
-        list->items = items;
-        list->count += (size_t)utf8proc_decompose_char(qr_next_character(text, &at), items + list->count,
-                                                       LONGEST_DECOMPOSITION, options, NULL);
+        if (!QR_RESERVE(list->items, list->capacity, list->count + LONGEST_DECOMPOSITION, err)) return false;
+        list->count += (size_t)utf8proc_decompose_char(
+            qr_next_character(text, &at), list->items + list->count, LONGEST_DECOMPOSITION, options, NULL);
     }
     return true;
 }
