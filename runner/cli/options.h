@@ -50,12 +50,6 @@ struct cli_command {
 int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
              char **argv);
 
-/* Returns `status`, or CLI_FAILED if standard output could not be written. A reader that closed the
- * pipe is no failure; a command that streams should stop once ferror(stdout). */
-int cli_finish(int status);
-
-void cli_print_version(void);
-
 /* What every command takes, --help and --version aside. */
 typedef struct {
     cli_list operands;

@@ -4,19 +4,11 @@
 #include "runner/cli/terminal.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
-
-static volatile sig_atomic_t reader_left;
-
-static void note_closed_pipe(int signal_number) {
-    (void)signal_number;
-    reader_left = true;
-}
 
 /* What touching a mapped file gives once it has been cut short, as `cp` does before it writes. */
 static void leave_changed_file(int signal_number) {
@@ -45,10 +37,6 @@ static void print_commands(FILE *stream, const char *summary, const cli_command 
             commands[0]->example, cli_program);
 }
 
-void cli_print_version(void) {
-    printf("%s %s\n", cli_program, QF_VERSION);
-}
-
 static int dispatch(const char *summary, const cli_command *const *commands, int argc, char **argv) {
     if (argc < 2) {
         print_commands(stderr, summary, commands);
@@ -68,19 +56,12 @@ static int dispatch(const char *summary, const cli_command *const *commands, int
     return cli_usage_error(NULL, "unknown command '%s'", word);
 }
 
-int cli_finish(int status) {
-    errno = 0;
-    bool written = fflush(stdout) == 0 && !ferror(stdout);
-    if (written || reader_left) return status;
-    return cli_error("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
-}
-
 int cli_main(const char *program, const char *summary, const cli_command *const *commands, int argc,
              char **argv) {
     cli_program = program;
     json_set_alloc_funcs(allocate_or_leave, free);
     setvbuf(stderr, NULL, _IOLBF, 0); /* messages are escaped a character at a time */
-    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = note_closed_pipe, .sa_flags = SA_RESTART}, NULL);
+    cli_survive_closed_pipe();
     sigaction(SIGBUS, &(struct sigaction){.sa_handler = leave_changed_file}, NULL);
     return cli_finish(dispatch(summary, commands, argc, argv));
 }

@@ -2,7 +2,9 @@
 
 #include "runner/system/clock.h"
 
+#include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
@@ -172,4 +174,26 @@ void cli_progress_end(cli_progress *progress) {
     erase_bar();
     fflush(stderr);
     progress->started = progress->drawn = 0;
+}
+
+static volatile sig_atomic_t reader_left;
+
+static void note_closed_pipe(int signal_number) {
+    (void)signal_number;
+    reader_left = true;
+}
+
+void cli_survive_closed_pipe(void) {
+    sigaction(SIGPIPE, &(struct sigaction){.sa_handler = note_closed_pipe, .sa_flags = SA_RESTART}, NULL);
+}
+
+int cli_finish(int status) {
+    errno = 0;
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    if (written || reader_left) return status;
+    return cli_error("cannot write to standard output%s%s", errno ? ": " : "", errno ? strerror(errno) : "");
+}
+
+void cli_print_version(void) {
+    printf("%s %s\n", cli_program, QF_VERSION);
 }

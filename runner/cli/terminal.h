@@ -53,4 +53,13 @@ typedef struct {
 void cli_progress_show(cli_progress *progress, double fraction);
 void cli_progress_end(cli_progress *progress);
 
+/* From now on, writing to a closed pipe fails instead of ending the program. */
+void cli_survive_closed_pipe(void);
+
+/* Returns `status`, or CLI_FAILED if standard output could not be written. A reader that closed the
+ * pipe is no failure; a command that streams should stop once ferror(stdout). */
+int cli_finish(int status);
+
+void cli_print_version(void);
+
 #endif

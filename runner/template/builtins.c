@@ -1,6 +1,7 @@
 #include "runner/template/builtins.h"
 
 #include "runner/template/operators.h"
+#include "runner/template/spelling.h"
 
 #include <math.h>
 #include <time.h>

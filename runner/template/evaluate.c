@@ -2,6 +2,8 @@
 #include "runner/template/interpreter.h"
 #include "runner/template/operators.h"
 
+#include "runner/template/spelling.h"
+
 static qt_value describe_round(const qt_scope *s) {
     int64_t index = (int64_t)s->round, count = (int64_t)s->rounds;
     const struct {

@@ -1,5 +1,7 @@
 #include "runner/template/interpreter.h"
 
+#include "runner/template/spelling.h"
+
 #include <string.h>
 
 typedef enum { GO_ON, NEXT_ROUND, LEAVE_LOOP } flow;

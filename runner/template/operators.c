@@ -1,5 +1,7 @@
 #include "runner/template/operators.h"
 
+#include "runner/template/spelling.h"
+
 static bool is_sequence(qt_value v) {
     return v.kind == QT_TEXT || v.kind == QT_LIST;
 }

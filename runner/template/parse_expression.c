@@ -1,6 +1,8 @@
 /* Expressions, with Jinja's order of operators. */
 #include "runner/template/syntax.h"
 
+#include "runner/template/spelling.h"
+
 #include <ctype.h>
 #include <string.h>
 #include <utf8proc.h>

@@ -1,5 +1,5 @@
-/* Values as text and as JSON, spelled as Python spells them. jansson would lose which characters were typed.
- */
+#include "runner/template/spelling.h"
+
 #include "runner/template/text.h"
 
 #include <inttypes.h>
@@ -178,4 +178,13 @@ qt_value qt_to_json(qt_budget *b, qt_value v, qt_json_style style) {
     speller s = {{b, .value.kind = QT_TEXT}, true, style};
     put_value(&s, v, 0);
     return s.out.value;
+}
+
+qt_value qt_join(qt_budget *b, qt_value list, qt_value separator) {
+    qt_builder out = {b, .value.kind = QT_TEXT};
+    for (size_t i = 0; i < list.count && qt_spend(b, 1); i++) {
+        if (i) qt_append_all(&out, separator);
+        qt_append_all(&out, qt_to_text(b, list.items[i]));
+    }
+    return out.value;
 }

@@ -116,12 +116,3 @@ qt_value qt_split(qt_budget *b, qt_value text, qt_value separator, int64_t most)
     }
     return parts.value;
 }
-
-qt_value qt_join(qt_budget *b, qt_value list, qt_value separator) {
-    qt_builder out = {b, .value.kind = QT_TEXT};
-    for (size_t i = 0; i < list.count && qt_spend(b, 1); i++) {
-        if (i) qt_append_all(&out, separator);
-        qt_append_all(&out, qt_to_text(b, list.items[i]));
-    }
-    return out.value;
-}

@@ -1,4 +1,4 @@
-/* Python's operations on strings, and values as text. */
+/* Python's operations on strings. */
 #ifndef RUNNER_TEMPLATE_TEXT_H
 #define RUNNER_TEMPLATE_TEXT_H
 
@@ -24,26 +24,11 @@ typedef struct {
 
 qt_excerpt qt_quote(qt_value text);
 
-/* As the template would print it. This and the next are in spelling.c. */
-qt_value qt_to_text(qt_budget *b, qt_value v);
-
-/* The arguments of Python's json.dumps. Zeros are transformers' defaults. */
-typedef struct {
-    qt_value indent;     /* a number or not */
-    qt_value separators; /* a list of two texts or not */
-    bool sorts_keys, is_ascii;
-} qt_json_style;
-
-qt_value qt_to_json(qt_budget *b, qt_value v, qt_json_style style);
-
 /* Below, at or above 0 as x comes before, with or after y. Both are numbers, or both texts. */
 int qt_compare(qt_budget *b, qt_value x, qt_value y, bool folds_case);
 
 /* A list of the items in the order of their keys, of which there are as many. Equal ones keep their order. */
 qt_value qt_sort(qt_budget *b, qt_value items, qt_value keys, bool folds_case, bool reverses);
-
-/* The number that a text spells, as Python's float() reads decimals, or else QT_NOTHING. */
-qt_value qt_parse_real(qt_budget *b, qt_value text);
 
 /* Where `part` next is, or SIZE_MAX. */
 size_t qt_find(qt_budget *b, qt_value text, qt_value part, size_t from);
@@ -51,7 +36,5 @@ size_t qt_find(qt_budget *b, qt_value text, qt_value part, size_t from);
 /* White space is meant unless `chars` or `separator` is a text. A negative `most` sets no limit. */
 qt_value qt_strip(qt_budget *b, qt_value text, qt_value chars, bool left, bool right);
 qt_value qt_split(qt_budget *b, qt_value text, qt_value separator, int64_t most);
-
-qt_value qt_join(qt_budget *b, qt_value list, qt_value separator);
 
 #endif

@@ -3,7 +3,7 @@
 #define RUNNER_TEXT_ADDED_H
 
 #include "runner/text/normalizer.h"
-#include "runner/text/tokenizer.h"
+#include "runner/text/tokens.h"
 #include "runner/text/vocabulary.h"
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
     bool starts_token[256];
 } qr_added_set;
 
-typedef struct {
+typedef struct qr_added_tokens {
     qr_added_token *tokens; /* sorted by id */
     size_t count;
     qr_added_set raw, normalized; /* looked for before the normalizer runs, and after */
@@ -32,8 +32,6 @@ typedef struct {
 bool qr_added_read(qr_added_tokens *added, const json_t *list, const qr_vocabulary *vocabulary,
                    const qr_normalizer *normalizer, qf_error *err);
 void qr_added_free(qr_added_tokens *added);
-
-const qr_added_tokens *qr_tokenizer_added(const qr_tokenizer *tokenizer);
 
 /* NULL when there is no such token. */
 const qr_added_token *qr_added_by_id(const qr_added_tokens *added, int32_t id);

@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_BPE_H
 #define RUNNER_TEXT_BPE_H
 
-#include "runner/text/tokenizer.h"
+#include "runner/text/tokens.h"
 #include "runner/text/vocabulary.h"
 
 typedef struct {

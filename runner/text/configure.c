@@ -1,6 +1,7 @@
-/* Applying the settings to an open tokenizer. They never reach its description, so saved tables don't depend
- * on them. */
+#include "runner/text/configure.h"
+
 #include "runner/text/pipeline.h"
+#include "runner/text/sentencepiece.h"
 
 #include <fnmatch.h>
 

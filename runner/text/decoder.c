@@ -1,4 +1,6 @@
 /* Ids to text, one at a time. Tokens have a greatest length, so nothing here allocates or fails. */
+#include "runner/text/tokenizer.h"
+
 #include "runner/text/pipeline.h"
 
 #include <ctype.h>

@@ -1,7 +1,8 @@
 /* Text to ids: added tokens, the normalizer, normalized added tokens, the pre-tokenizer, then BPE. */
-#include "runner/text/pipeline.h"
+#include "runner/text/tokenizer.h"
 
 #include "formats/base/text.h"
+#include "runner/text/pipeline.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,18 +20,6 @@ typedef struct {
     qr_pretokenizer_scratch splitting;
     qr_bpe_scratch merging;
 } encoder;
-
-bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err) {
-    if (!QR_RESERVE(tokens->ids, tokens->capacity, tokens->count + 1, err)) return false;
-    tokens->ids[tokens->count++] = id;
-    return true;
-}
-
-bool qr_tokens_have(const qr_tokens *tokens, int32_t id) {
-    for (size_t i = 0; i < tokens->count; i++)
-        if (tokens->ids[i] == id) return true;
-    return false;
-}
 
 static bool encode_word(void *context, qr_piece word, qf_error *err) {
     encoder *job = context;

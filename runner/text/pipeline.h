@@ -8,7 +8,6 @@
 #include "runner/text/decoding.h"
 #include "runner/text/postprocessor.h"
 #include "runner/text/pretokenizer.h"
-#include "runner/text/sentencepiece.h"
 
 struct qr_tokenizer {
     void *tables;        /* the block that model.vocabulary views, if it was built */
@@ -25,10 +24,5 @@ struct qr_tokenizer {
     qr_postprocessor postprocessor;
     qr_decoding decoding;
 };
-
-/* Adds the tokens and names of the settings. They also say what goes around a text, unless tokenizer.json
- * does. */
-bool qr_tokenizer_configure(qr_tokenizer *tokenizer, const qr_settings *settings, bool has_json,
-                            qf_error *err);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include "formats/store/manifest.h"
 #include "runner/text/component.h"
+#include "runner/text/pipeline.h"
+#include "runner/text/settings.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -3,7 +3,7 @@
 #ifndef RUNNER_TEXT_SAVED_TABLES_H
 #define RUNNER_TEXT_SAVED_TABLES_H
 
-#include "runner/text/pipeline.h"
+#include "runner/text/tokenizer.h"
 
 /* Sets `saved`, `description` and the model's vocabulary. False, with none set, unless the directory has
  * tables that are sound and were made from its files as they are now. */

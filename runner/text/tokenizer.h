@@ -3,20 +3,10 @@
 #define RUNNER_TEXT_TOKENIZER_H
 
 #include "formats/store/companion.h"
-
-#include <stdint.h>
+#include "runner/text/tokens.h"
 
 /* Read-only once open, so threads may share it. */
 typedef struct qr_tokenizer qr_tokenizer;
-
-/* A growing list. Start from zeros; release `ids` with free. */
-typedef struct {
-    int32_t *ids;
-    size_t count, capacity;
-} qr_tokens;
-
-bool qr_tokens_push(qr_tokens *tokens, int32_t id, qf_error *err);
-bool qr_tokens_have(const qr_tokens *tokens, int32_t id);
 
 /* Reads a directory's tokenizer.json, or else its tokenizer.model or its vocab.json and merges.txt, and the
  * settings beside it. A component that we don't implement is refused by name. */
@@ -24,9 +14,6 @@ qr_tokenizer *qr_tokenizer_open(const char *directory, qf_error *err);
 
 /* The same for a model, wherever its files come from. */
 qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err);
-
-/* From the bytes of a tokenizer.json alone. */
-qr_tokenizer *qr_tokenizer_parse(const void *bytes, size_t size, qf_error *err);
 
 void qr_tokenizer_close(qr_tokenizer *tokenizer);
 
@@ -48,6 +35,9 @@ int32_t qr_tokenizer_find(const qr_tokenizer *tokenizer, const char *spelling);
 json_t *qr_tokenizer_names(const qr_tokenizer *tokenizer);
 int32_t qr_tokenizer_named(const qr_tokenizer *tokenizer, const char *name);
 
+/* See added.h. */
+const struct qr_added_tokens *qr_tokenizer_added(const qr_tokenizer *tokenizer);
+
 /* Whether the id has a token, and whether that is marked special. */
 bool qr_tokenizer_has(const qr_tokenizer *tokenizer, int32_t id);
 bool qr_tokenizer_is_special(const qr_tokenizer *tokenizer, int32_t id);
@@ -60,12 +50,6 @@ enum {
 /* Appends the ids of UTF-8 text. With both flags this is the `tokenizers` library's encode. */
 bool qr_encode(const qr_tokenizer *tokenizer, const char *text, size_t size, unsigned flags,
                qr_tokens *tokens, qf_error *err);
-
-/* What keeps a message from spelling the tokens that frame it. */
-typedef struct {
-    const char *is_typed;     /* for each byte of the text */
-    const qr_tokens *markers; /* added tokens that are guarded as special ones are */
-} qr_guard;
 
 /* As with QR_MATCH_SPECIAL, but the spelling of a guarded token stays text if any of its bytes was typed. */
 bool qr_encode_mixed(const qr_tokenizer *tokenizer, const char *text, size_t size, qr_guard guard,

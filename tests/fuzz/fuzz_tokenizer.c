@@ -16,9 +16,15 @@ static void use(const qr_tokenizer *tokenizer) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    qf_store store = {
+        .kind = QF_STORE_GGUF, /* which has no directory */
+        .implied_files =
+            json_pack("{so}", "tokenizer.json", json_stringn_nocheck(size ? (const char *)data : "", size)),
+    };
     qf_error err;
-    qr_tokenizer *tokenizer = qr_tokenizer_parse(data, size, &err);
+    qr_tokenizer *tokenizer = qr_tokenizer_of_store(&store, &err);
     if (tokenizer) use(tokenizer);
     qr_tokenizer_close(tokenizer);
+    qf_store_close(&store);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* Replays what tests/oracle/record_tokenizers.py recorded from the `tokenizers` library. */
 #include "runner/text/pipeline.h"
+#include "runner/text/tokenizer.h"
 #include "tests/support/support.h"
 
 #include <stdlib.h>

@@ -156,7 +156,8 @@ START_TEST(a_repeated_group_matches_a_long_word) {
     const char *json = requote(
         "{'model': {'type': 'BPE', 'vocab': {'a': 0}, 'merges': []}, 'pre_tokenizer': {'type': 'Split', "
         "'behavior': 'Isolated', 'pattern': {'Regex': '(?:\\\\p{L}|\\\\p{M})+'}}}");
-    qr_tokenizer *tokenizer = qr_tokenizer_parse(json, strlen(json), &err);
+    write_text(scratch_path("tokenizer.json"), json);
+    qr_tokenizer *tokenizer = qr_tokenizer_open(scratch_path("."), &err);
     qr_tokens tokens = {0};
     assert_ok(tokenizer &&
                   qr_encode(tokenizer, memset(test_alloc(LENGTH, 1), 'a', LENGTH), LENGTH, 0, &tokens, &err),
