@@ -76,6 +76,32 @@ double qf_setting_positive(qf_settings *s, const char *key, double fallback) {
     return 1;
 }
 
+size_t qf_setting_count(qf_settings *s, const char *key, size_t fallback) {
+    const json_t *value = qf_setting(s, key);
+    size_t count;
+    if (qf_json_to_size(value, &count)) return count;
+    if (value) qf_reject(s, "%s must be a whole number, 0 or more", key);
+    return fallback;
+}
+
+double qf_setting_number(qf_settings *s, const char *key, double fallback, double min, double max) {
+    const json_t *value = qf_setting(s, key);
+    double number = json_number_value(value);
+    if (json_is_number(value) && number >= min && number <= max) return number;
+    if (value) qf_reject(s, "%s must be a number from %g to %g", key, min, max);
+    return fallback;
+}
+
+size_t qf_setting_choice(qf_settings *s, const char *key, size_t fallback, const char *const *names,
+                         size_t count) {
+    const char *name = qf_setting_text(s, key, NULL);
+    if (!name) return fallback;
+    for (size_t i = 0; i < count; i++)
+        if (strcmp(name, names[i]) == 0) return i;
+    qf_reject(s, "%s \"%.100s\" is not supported", key, name);
+    return fallback;
+}
+
 bool qf_setting_flag(qf_settings *s, const char *key, bool fallback) {
     const json_t *value = qf_setting(s, key);
     if (json_is_boolean(value)) return json_is_true(value);

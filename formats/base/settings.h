@@ -44,6 +44,16 @@ size_t qf_setting_size(qf_settings *s, const char *key, size_t fallback, size_t 
 /* Above 0. Gives 1 on failure. */
 double qf_setting_positive(qf_settings *s, const char *key, double fallback);
 
+/* From 0 to 2^53. This and the rest give the fallback on failure too, and no key is required of them. */
+size_t qf_setting_count(qf_settings *s, const char *key, size_t fallback);
+
+/* From min to max. */
+double qf_setting_number(qf_settings *s, const char *key, double fallback, double min, double max);
+
+/* The index of the string among `count` names. */
+size_t qf_setting_choice(qf_settings *s, const char *key, size_t fallback, const char *const *names,
+                         size_t count);
+
 bool qf_setting_flag(qf_settings *s, const char *key, bool fallback);
 const char *qf_setting_text(qf_settings *s, const char *key, const char *fallback);
 

@@ -1,5 +1,6 @@
 #include "runner/generate/generation_config.h"
 
+#include "formats/base/settings.h"
 #include "formats/families/families.h"
 #include "formats/model/architecture.h"
 #include "pack/vectorize.h"
@@ -74,25 +75,9 @@ static bool read_token_ids(qr_generation_config *config, const json_t *json, qf_
     return true;
 }
 
-static bool read_number(const json_t *json, const char *key, double min, double max, double *number,
-                        qf_error *err) {
-    const json_t *value = qf_json_get(json, key);
-    if (!value) return true;
-    *number = json_number_value(value);
-    if (json_is_number(value) && *number >= min && *number <= max) return true;
-    return qf_fail(err, "%s must be a number from %g to %g", key, min, max);
-}
-
-static bool read_size(const json_t *json, const char *key, size_t *size, qf_error *err) {
-    const json_t *value = qf_json_get(json, key);
-    return !value || qf_json_to_size(value, size) ||
-           qf_fail(err, "%s must be a whole number, 0 or more", key);
-}
-
-static bool read_top_k(const json_t *json, size_t *top_k, qf_error *err) {
-    if (json_number_value(qf_json_get(json, "top_k")) != -1) return read_size(json, "top_k", top_k, err);
-    *top_k = 0; /* files written for vLLM use -1 for all */
-    return true;
+/* Files written for vLLM use -1 for all. */
+static size_t read_top_k(qf_settings *s, size_t fallback) {
+    return json_number_value(qf_setting(s, "top_k")) == -1 ? 0 : qf_setting_count(s, "top_k", fallback);
 }
 
 static void note_unimplemented(qr_generation_config *config, const json_t *json) {
@@ -104,33 +89,35 @@ static void note_unimplemented(qr_generation_config *config, const json_t *json)
     }
 }
 
-static bool read_numbers(qr_generation_config *config, const json_t *json, qf_error *err) {
-    config->has_own_length |= qf_json_get(json, "max_new_tokens") != NULL;
-    if (qf_json_get(json, "max_new_tokens")) config->max_length = 0;
-    if (qf_json_get(json, "min_new_tokens")) config->min_length = 0;
-    qr_sampling *sampling = &config->sampling;
-    return read_number(json, "temperature", 0, INFINITY, &sampling->temperature, err) &&
-           read_top_k(json, &sampling->top_k, err) &&
-           read_number(json, "top_p", 0, 1, &sampling->top_p, err) &&
-           read_number(json, "min_p", 0, 1, &sampling->min_p, err) &&
-           read_number(json, "typical_p", 0, INFINITY, &sampling->typical_p, err) &&
-           read_number(json, "epsilon_cutoff", 0, INFINITY, &sampling->epsilon_cutoff, err) &&
-           read_number(json, "eta_cutoff", 0, INFINITY, &sampling->eta_cutoff, err) &&
-           read_number(json, "repetition_penalty", QR_MIN_PENALTY, QR_MAX_PENALTY,
-                       &sampling->repetition_penalty, err) &&
-           read_size(json, "no_repeat_ngram_size", &sampling->no_repeat_ngram, err) &&
-           read_size(json, "max_new_tokens", &config->max_new_tokens, err) &&
-           read_size(json, "min_new_tokens", &config->min_new_tokens, err);
+/* What the settings don't have keeps its value. */
+static void read_sampling(qr_sampling *to, qf_settings *s) {
+    to->temperature = qf_setting_number(s, "temperature", to->temperature, 0, INFINITY);
+    to->top_k = read_top_k(s, to->top_k);
+    to->top_p = qf_setting_number(s, "top_p", to->top_p, 0, 1);
+    to->min_p = qf_setting_number(s, "min_p", to->min_p, 0, 1);
+    to->typical_p = qf_setting_number(s, "typical_p", to->typical_p, 0, INFINITY);
+    to->epsilon_cutoff = qf_setting_number(s, "epsilon_cutoff", to->epsilon_cutoff, 0, INFINITY);
+    to->eta_cutoff = qf_setting_number(s, "eta_cutoff", to->eta_cutoff, 0, INFINITY);
+    to->repetition_penalty =
+        qf_setting_number(s, "repetition_penalty", to->repetition_penalty, QR_MIN_PENALTY, QR_MAX_PENALTY);
+    to->no_repeat_ngram = qf_setting_count(s, "no_repeat_ngram_size", to->no_repeat_ngram);
 }
 
-static bool read_lengths(qr_generation_config *config, const json_t *json, qf_error *err) {
-    if (!read_size(json, "max_length", &config->max_length, err) ||
-        !read_size(json, "min_length", &config->min_length, err))
-        return false;
+static void read_numbers(qr_generation_config *config, qf_settings *s) {
+    read_sampling(&config->sampling, s);
+    config->has_own_length |= qf_setting(s, "max_new_tokens") != NULL;
+    if (qf_setting(s, "max_new_tokens")) config->max_length = 0;
+    if (qf_setting(s, "min_new_tokens")) config->min_length = 0;
+    config->max_new_tokens = qf_setting_count(s, "max_new_tokens", config->max_new_tokens);
+    config->min_new_tokens = qf_setting_count(s, "min_new_tokens", config->min_new_tokens);
+}
+
+static void read_lengths(qr_generation_config *config, qf_settings *s) {
+    config->max_length = qf_setting_count(s, "max_length", 0);
+    config->min_length = qf_setting_count(s, "min_length", 0);
     if (config->max_length == SPELLED_OUT_MAX_LENGTH) config->max_length = 0;
     config->has_own_length = config->max_length > 0;
     if (config->max_length) config->max_new_tokens = qf_min(config->max_length, INT32_MAX);
-    return true;
 }
 
 /* A special token has no text, so its spelling makes it a stop token. */
@@ -159,12 +146,13 @@ static bool read_stop_strings(qr_generation_config *config, const json_t *json, 
 
 static bool read_settings(qr_generation_config *config, const json_t *json, const qr_tokenizer *tokenizer,
                           qf_error *err) {
-    const json_t *do_sample = qf_json_get(json, "do_sample");
-    if (do_sample && !json_is_boolean(do_sample)) return qf_fail(err, "do_sample must be true or false");
-    config->do_sample = json_is_true(do_sample);
+    qf_settings s = {.json = json, .err = err};
+    config->do_sample = qf_setting_flag(&s, "do_sample", false);
     note_unimplemented(config, json);
-    return read_lengths(config, json, err) && read_numbers(config, json, err) &&
-           qr_token_rules_read(&config->rules, json, err) && read_stop_strings(config, json, tokenizer, err);
+    read_lengths(config, &s);
+    read_numbers(config, &s);
+    return !s.failed && qr_token_rules_read(&config->rules, json, err) &&
+           read_stop_strings(config, json, tokenizer, err);
 }
 
 static bool turn_off(qr_generation_config *config, const char *key, double value, qf_error *err) {
@@ -192,19 +180,20 @@ bool qr_generation_config_set(qr_generation_config *config, const char *key, dou
                                        "max_new_tokens",
                                        "min_new_tokens",
                                        "seed"};
-    size_t index = 0, seed = config->sampling.seed;
+    size_t index = 0;
     while (index < QF_COUNT(keys) && strcmp(key, keys[index]) != 0) index++;
     if (index == QF_COUNT(keys)) return turn_off(config, key, value, err);
     if (!isfinite(value)) return qf_fail(err, "%s must be finite", key);
     qr_generation_config changed = *config;
     json_t *json = json_pack("{sf}", key, value);
-    bool ok = (json || qf_fail(err, "out of memory")) && read_numbers(&changed, json, err) &&
-              read_size(json, "seed", &seed, err);
-    json_decref(json);
-    changed.sampling.seed = seed;
+    if (!json) return qf_fail(err, "out of memory");
+    qf_settings s = {.json = json, .err = err};
+    read_numbers(&changed, &s);
+    changed.sampling.seed = qf_setting_count(&s, "seed", changed.sampling.seed);
     changed.do_sample |= index < SAMPLING_KEYS;
-    if (ok) *config = changed;
-    return ok;
+    json_decref(json);
+    if (!s.failed) *config = changed;
+    return !s.failed;
 }
 
 bool qr_set_stop_strings(qr_generation_config *config, const qr_tokenizer *tokenizer,

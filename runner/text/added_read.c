@@ -13,12 +13,16 @@ typedef struct {
     int32_t next_id;
 } reader;
 
-static bool read_flags(qr_added_token *token, const json_t *entry, qf_error *err) {
-    return qr_read_flag(entry, "special", false, &token->special, err) &&
-           qr_read_flag(entry, "normalized", !token->special, &token->normalized, err) &&
-           qr_read_flag(entry, "single_word", false, &token->single_word, err) &&
-           qr_read_flag(entry, "lstrip", false, &token->lstrip, err) &&
-           qr_read_flag(entry, "rstrip", false, &token->rstrip, err);
+static bool read_entry(qr_added_token *token, const json_t *entry, qf_error *err) {
+    if (!qr_read_id(json_object_get(entry, "id"), &token->id, err)) return false;
+    qf_settings s = {.json = entry, .err = err};
+    token->content = qr_read_string(&s, "content");
+    token->special = qf_setting_flag(&s, "special", false);
+    token->normalized = qf_setting_flag(&s, "normalized", !token->special);
+    token->single_word = qf_setting_flag(&s, "single_word", false);
+    token->lstrip = qf_setting_flag(&s, "lstrip", false);
+    token->rstrip = qf_setting_flag(&s, "rstrip", false);
+    return !s.failed;
 }
 
 /* The `tokenizers` library takes the model's id for the token, or else counts on from the model's size,
@@ -47,9 +51,7 @@ static bool make_text(reader *from, qr_added_token *token, qf_error *err) {
 
 static bool read_token(qr_added_tokens *added, reader *from, const json_t *entry, qf_error *err) {
     qr_added_token token = {0};
-    if (!qr_read_id(json_object_get(entry, "id"), &token.id, err) ||
-        !qr_read_string(entry, "content", &token.content, err) || !read_flags(&token, entry, err))
-        return false;
+    if (!read_entry(&token, entry, err)) return false;
     if (token.content.size == 0) return true;
     if (!assign_id(from, &token, err) || !make_text(from, &token, err)) return false;
     added->tokens[added->count++] = token;

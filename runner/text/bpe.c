@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { NONE = -1 };
 
@@ -13,32 +14,34 @@ typedef struct qr_symbol {
 } qr_symbol;
 
 /* Old files don't name the model's type, but only BPE has merges. */
-static bool check_type(const json_t *model, qf_error *err) {
-    const char *type = json_string_value(json_object_get(model, "type"));
-    if (type ? qf_json_is(json_object_get(model, "type"), "BPE") : qf_json_get(model, "merges") != NULL)
-        return true;
-    return qf_fail(err, "%s is not supported, only BPE", type ? type : "a model without a type or merges");
+static void check_type(qf_settings *s) {
+    const char *type = json_string_value(qf_setting(s, "type"));
+    if (type ? strcmp(type, "BPE") != 0 : !qf_setting(s, "merges"))
+        qf_reject(s, "%s is not supported, only BPE", type ? type : "a model without a type or merges");
 }
 
-static bool check_no_affix(const json_t *model, const char *key, qf_error *err) {
-    const json_t *affix = qf_json_get(model, key);
-    return !affix || qf_json_is(affix, "") || qf_fail(err, "%s is not supported", key);
+static void check_no_affix(qf_settings *s, const char *key) {
+    const json_t *affix = qf_setting(s, key);
+    if (affix && !qf_json_is(affix, "")) qf_reject(s, "%s is not supported", key);
 }
 
-static bool check_no_dropout(const json_t *model, qf_error *err) {
-    const json_t *dropout = qf_json_get(model, "dropout");
-    return !dropout || (json_is_number(dropout) && json_number_value(dropout) == 0) ||
-           qf_fail(err, "dropout is not supported");
+static void check_no_dropout(qf_settings *s) {
+    const json_t *dropout = qf_setting(s, "dropout");
+    if (dropout && !(json_is_number(dropout) && json_number_value(dropout) == 0))
+        qf_reject(s, "dropout is not supported");
 }
 
 bool qr_bpe_read(qr_bpe *bpe, const json_t *model, qf_error *err) {
-    return check_type(model, err) && check_no_dropout(model, err) &&
-           check_no_affix(model, "continuing_subword_prefix", err) &&
-           check_no_affix(model, "end_of_word_suffix", err) &&
-           (!qf_json_get(model, "unk_token") || qr_read_string(model, "unk_token", &bpe->unknown, err)) &&
-           qr_read_flag(model, "fuse_unk", false, &bpe->fuse_unknown, err) &&
-           qr_read_flag(model, "byte_fallback", false, &bpe->byte_fallback, err) &&
-           qr_read_flag(model, "ignore_merges", false, &bpe->ignore_merges, err);
+    qf_settings s = {.json = model, .err = err};
+    check_type(&s);
+    check_no_dropout(&s);
+    check_no_affix(&s, "continuing_subword_prefix");
+    check_no_affix(&s, "end_of_word_suffix");
+    if (qf_setting(&s, "unk_token")) bpe->unknown = qr_read_string(&s, "unk_token");
+    bpe->fuse_unknown = qf_setting_flag(&s, "fuse_unk", false);
+    bpe->byte_fallback = qf_setting_flag(&s, "byte_fallback", false);
+    bpe->ignore_merges = qf_setting_flag(&s, "ignore_merges", false);
+    return !s.failed;
 }
 
 void qr_bpe_scratch_free(qr_bpe_scratch *scratch) {

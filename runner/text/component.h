@@ -2,7 +2,7 @@
 #ifndef RUNNER_TEXT_COMPONENT_H
 #define RUNNER_TEXT_COMPONENT_H
 
-#include "formats/base/json.h"
+#include "formats/base/settings.h"
 #include "runner/text/bytes.h"
 
 /* The limits that docs/tokenizers.md states. */
@@ -18,7 +18,7 @@ enum {
 
 typedef struct {
     const char *type;
-    bool (*read)(void *stage, const json_t *component, qf_error *err);
+    void (*read)(void *stage, qf_settings *component);
 } qr_component_reader;
 
 typedef struct {
@@ -34,15 +34,11 @@ bool qr_read_stage(void *stage, const json_t *root, const qr_stage_format *forma
 /* The text of a JSON string. */
 qr_span qr_json_span(const json_t *string);
 
-bool qr_read_flag(const json_t *object, const char *key, bool fallback, bool *flag, qf_error *err);
-bool qr_read_string(const json_t *object, const char *key, qr_span *text, qf_error *err);
+/* A string that must be there, of at most QR_MAX_STRING_BYTES. Empty on failure. */
+qr_span qr_read_string(qf_settings *s, const char *key);
 
-/* A string of exactly one character. */
-bool qr_read_character(const json_t *object, const char *key, qr_span *text, qf_error *err);
-
-/* Sets `*choice` to the index of the member in `names`, which ends with NULL, or to `fallback`. */
-bool qr_read_choice(const json_t *object, const char *key, const char *const *names, int fallback,
-                    int *choice, qf_error *err);
+/* The same, of exactly one character. */
+qr_span qr_read_character(qf_settings *s, const char *key);
 
 bool qr_read_id(const json_t *value, int32_t *id, qf_error *err);
 
@@ -55,6 +51,6 @@ typedef struct {
     bool split;
 } qr_metaspace;
 
-bool qr_read_metaspace(const json_t *component, qr_metaspace *metaspace, qf_error *err);
+qr_metaspace qr_read_metaspace(qf_settings *component);
 
 #endif

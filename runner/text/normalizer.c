@@ -13,36 +13,32 @@ static qr_normalizer_step *add_step(qr_normalizer *normalizer, qr_normalizer_ste
     return &normalizer->steps[normalizer->count++];
 }
 
-static bool read_normal_form(void *normalizer, const json_t *component, qf_error *err) {
-    qr_span name;
-    if (!qr_read_string(component, "type", &name, err)) return false;
-    unsigned form =
-        (strchr(name.data, 'C') ? QR_FORM_COMPOSED : 0) | (strchr(name.data, 'K') ? QR_FORM_COMPATIBLE : 0);
+static void read_normal_form(void *normalizer, qf_settings *component) {
+    const char *name = qf_setting_text(component, "type", "");
+    unsigned form = (strchr(name, 'C') ? QR_FORM_COMPOSED : 0) | (strchr(name, 'K') ? QR_FORM_COMPATIBLE : 0);
     add_step(normalizer, (qr_normalizer_step){.kind = QR_NORMAL_FORM, .form = form});
-    return true;
 }
 
-static bool read_lowercase(void *normalizer, const json_t *component, qf_error *err) {
-    (void)component, (void)err;
+static void read_lowercase(void *normalizer, qf_settings *component) {
+    (void)component;
     add_step(normalizer, (qr_normalizer_step){.kind = QR_LOWERCASE});
-    return true;
 }
 
-static bool read_prepend(void *normalizer, const json_t *component, qf_error *err) {
-    qr_normalizer_step *step = add_step(normalizer, (qr_normalizer_step){.kind = QR_PREPEND});
-    return qr_read_string(component, "prepend", &step->content, err);
+static void read_prepend(void *normalizer, qf_settings *component) {
+    add_step(normalizer,
+             (qr_normalizer_step){.kind = QR_PREPEND, .content = qr_read_string(component, "prepend")});
 }
 
-static bool read_replace(void *normalizer, const json_t *component, qf_error *err) {
+static void read_replace(void *normalizer, qf_settings *component) {
     qr_normalizer_step *step = add_step(normalizer, (qr_normalizer_step){.kind = QR_REPLACE});
-    step->pattern = qr_pattern_read(component, err);
-    return step->pattern && qr_read_string(component, "content", &step->content, err);
+    step->pattern = qr_pattern_read(component);
+    step->content = qr_read_string(component, "content");
 }
 
-static bool read_strip(void *normalizer, const json_t *component, qf_error *err) {
+static void read_strip(void *normalizer, qf_settings *component) {
     qr_normalizer_step *step = add_step(normalizer, (qr_normalizer_step){.kind = QR_STRIP});
-    return qr_read_flag(component, "strip_left", true, &step->left, err) &&
-           qr_read_flag(component, "strip_right", true, &step->right, err);
+    step->left = qf_setting_flag(component, "strip_left", true);
+    step->right = qf_setting_flag(component, "strip_right", true);
 }
 
 bool qr_normalizer_read(qr_normalizer *normalizer, const json_t *root, qf_error *err) {

@@ -40,14 +40,16 @@ qr_pattern *qr_pattern_regex(const char *regex, qf_error *err) {
     return pattern;
 }
 
-qr_pattern *qr_pattern_read(const json_t *component, qf_error *err) {
-    const json_t *description = json_object_get(component, "pattern");
-    bool is_regex = qf_json_get(description, "Regex") != NULL;
-    qr_span source;
+qr_pattern *qr_pattern_read(qf_settings *component) {
+    qf_error problem;
+    qf_settings s = qf_enter_settings(component, "pattern", &problem);
+    bool is_regex = qf_setting(&s, "Regex") != NULL;
+    qr_span source = qr_read_string(&s, is_regex ? "Regex" : "String");
     qr_pattern *pattern = NULL;
-    if (qr_read_string(description, is_regex ? "Regex" : "String", &source, err))
-        pattern = is_regex ? qr_pattern_regex(source.data, err) : qr_pattern_literal(source, err);
-    if (!pattern) qf_add_context(err, "pattern");
+    if (!s.failed)
+        pattern = is_regex ? qr_pattern_regex(source.data, &problem) : qr_pattern_literal(source, &problem);
+    s.failed = !pattern;
+    qf_leave_settings(component, "pattern", &s);
     return pattern;
 }
 

@@ -2,9 +2,8 @@
 #ifndef RUNNER_TEXT_PATTERN_H
 #define RUNNER_TEXT_PATTERN_H
 
+#include "formats/base/settings.h"
 #include "runner/text/bytes.h"
-
-#include <jansson.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -17,8 +16,8 @@ qr_pattern *qr_pattern_literal(qr_span text, qf_error *err);
 /* `regex` is in Oniguruma's syntax. */
 qr_pattern *qr_pattern_regex(const char *regex, qf_error *err);
 
-/* From a component's "pattern": {"String": ...} or {"Regex": ...}. */
-qr_pattern *qr_pattern_read(const json_t *component, qf_error *err);
+/* From a component's "pattern": {"String": ...} or {"Regex": ...}. NULL on failure. */
+qr_pattern *qr_pattern_read(qf_settings *component);
 
 /* One thread's memory for matching. Any number of searches may share it, even interleaved. */
 typedef struct {

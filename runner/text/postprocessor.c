@@ -1,9 +1,8 @@
 #include "runner/text/postprocessor.h"
 
 /* ByteLevel only trims offsets, which we don't report. */
-static bool read_byte_level(void *postprocessor, const json_t *component, qf_error *err) {
-    (void)postprocessor, (void)component, (void)err;
-    return true;
+static void read_byte_level(void *postprocessor, qf_settings *component) {
+    (void)postprocessor, (void)component;
 }
 
 static bool read_special(qr_postprocessor *postprocessor, const json_t *component, const json_t *item,
@@ -22,22 +21,22 @@ static bool read_special(qr_postprocessor *postprocessor, const json_t *componen
     return true;
 }
 
-static bool read_template(void *stage, const json_t *component, qf_error *err) {
+static void read_template(void *stage, qf_settings *component) {
     qr_postprocessor *postprocessor = stage;
-    if (postprocessor->has_template) return qf_fail(err, "a second template is not supported");
+    if (postprocessor->has_template) qf_reject(component, "a second template is not supported");
     postprocessor->has_template = true;
-    const json_t *items = json_object_get(component, "single");
+    const json_t *items = qf_setting(component, "single");
     size_t texts = 0;
-    for (size_t i = 0; i < json_array_size(items); i++) {
+    for (size_t i = 0; i < json_array_size(items) && !component->failed; i++) {
         const json_t *item = json_array_get(items, i);
         if (qf_json_is(json_object_get(json_object_get(item, "Sequence"), "id"), "A")) {
             postprocessor->text_position = postprocessor->count;
             texts++;
-        } else if (!read_special(postprocessor, component, item, err)) {
-            return false;
+        } else {
+            component->failed = !read_special(postprocessor, component->json, item, component->err);
         }
     }
-    return texts == 1 || qf_fail(err, "single must hold the sequence A once");
+    if (texts != 1) qf_reject(component, "single must hold the sequence A once");
 }
 
 bool qr_postprocessor_read(qr_postprocessor *postprocessor, const json_t *root, qf_error *err) {

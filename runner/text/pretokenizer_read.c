@@ -12,68 +12,57 @@ static void add_step(qr_pretokenizer *pretokenizer, qr_pretokenizer_step step) {
     pretokenizer->steps[pretokenizer->count++] = step;
 }
 
-/* Takes the pattern over, and is false when making it failed. */
-static bool add_split(qr_pretokenizer *pretokenizer, qr_pattern *pattern, qr_split_behavior behavior,
-                      bool invert) {
+/* Takes the pattern over. It is NULL when making it has set the component's error. */
+static void add_split(qr_pretokenizer *pretokenizer, qf_settings *component, qr_pattern *pattern,
+                      qr_split_behavior behavior, bool invert) {
     add_step(pretokenizer, (qr_pretokenizer_step){
                                .kind = QR_SPLIT, .pattern = pattern, .behavior = behavior, .invert = invert});
-    return pattern != NULL;
+    component->failed |= !pattern;
 }
 
-static bool read_behavior(const json_t *component, qr_split_behavior *behavior, qf_error *err) {
-    static const char *const names[] = {"Isolated",       "Removed",    "MergedWithPrevious",
-                                        "MergedWithNext", "Contiguous", NULL};
-    int choice;
-    if (!qr_read_choice(component, "behavior", names, QR_ISOLATED, &choice, err)) return false;
-    *behavior = (qr_split_behavior)choice;
-    return true;
+static qr_split_behavior read_behavior(qf_settings *component) {
+    static const char *const names[] = {"Isolated", "Removed", "MergedWithPrevious", "MergedWithNext",
+                                        "Contiguous"};
+    return qf_setting_choice(component, "behavior", QR_ISOLATED, names, QF_COUNT(names));
 }
 
-static bool read_split(void *pretokenizer, const json_t *component, qf_error *err) {
-    qr_split_behavior behavior;
-    bool invert;
-    return read_behavior(component, &behavior, err) &&
-           qr_read_flag(component, "invert", false, &invert, err) &&
-           add_split(pretokenizer, qr_pattern_read(component, err), behavior, invert);
+static void read_split(void *pretokenizer, qf_settings *component) {
+    qr_split_behavior behavior = read_behavior(component);
+    bool invert = qf_setting_flag(component, "invert", false);
+    add_split(pretokenizer, component, qr_pattern_read(component), behavior, invert);
 }
 
-static bool read_punctuation(void *pretokenizer, const json_t *component, qf_error *err) {
-    qr_split_behavior behavior;
-    return read_behavior(component, &behavior, err) &&
-           add_split(pretokenizer, qr_pattern_regex(punctuation, err), behavior, false);
+static void read_punctuation(void *pretokenizer, qf_settings *component) {
+    qr_split_behavior behavior = read_behavior(component);
+    add_split(pretokenizer, component, qr_pattern_regex(punctuation, component->err), behavior, false);
 }
 
-static bool read_digits(void *pretokenizer, const json_t *component, qf_error *err) {
-    bool individual;
-    return qr_read_flag(component, "individual_digits", false, &individual, err) &&
-           add_split(pretokenizer, qr_pattern_regex("\\p{N}", err), individual ? QR_ISOLATED : QR_CONTIGUOUS,
-                     false);
+static void read_digits(void *pretokenizer, qf_settings *component) {
+    qr_split_behavior behavior =
+        qf_setting_flag(component, "individual_digits", false) ? QR_ISOLATED : QR_CONTIGUOUS;
+    add_split(pretokenizer, component, qr_pattern_regex("\\p{N}", component->err), behavior, false);
 }
 
-static bool read_byte_level(void *pretokenizer, const json_t *component, qf_error *err) {
-    bool add_prefix_space, use_regex;
-    if (!qr_read_flag(component, "add_prefix_space", true, &add_prefix_space, err) ||
-        !qr_read_flag(component, "use_regex", true, &use_regex, err))
-        return false;
-    if (add_prefix_space)
+static void read_byte_level(void *pretokenizer, qf_settings *component) {
+    if (qf_setting_flag(component, "add_prefix_space", true))
         add_step(pretokenizer, (qr_pretokenizer_step){.kind = QR_ENSURE_PREFIX, .content = {" ", 1}});
-    if (use_regex && !add_split(pretokenizer, qr_pattern_regex(byte_level_words, err), QR_ISOLATED, false))
-        return false;
+    if (qf_setting_flag(component, "use_regex", true))
+        add_split(pretokenizer, component, qr_pattern_regex(byte_level_words, component->err), QR_ISOLATED,
+                  false);
     add_step(pretokenizer, (qr_pretokenizer_step){.kind = QR_SPELL_BYTES});
-    return true;
 }
 
-static bool read_metaspace(void *pretokenizer, const json_t *component, qf_error *err) {
-    qr_metaspace metaspace;
-    if (!qr_read_metaspace(component, &metaspace, err)) return false;
+static void read_metaspace(void *pretokenizer, qf_settings *component) {
+    qr_metaspace metaspace = qr_read_metaspace(component);
     qr_span mark = metaspace.replacement;
     add_step(pretokenizer, (qr_pretokenizer_step){.kind = QR_REPLACE_SPACES, .content = mark});
     if (metaspace.scheme != QR_PREPEND_NEVER)
         add_step(pretokenizer, (qr_pretokenizer_step){.kind = QR_ENSURE_PREFIX,
                                                       .content = mark,
                                                       .first_only = metaspace.scheme == QR_PREPEND_FIRST});
-    return !metaspace.split ||
-           add_split(pretokenizer, qr_pattern_literal(mark, err), QR_MERGED_WITH_NEXT, false);
+    if (metaspace.split)
+        add_split(pretokenizer, component, qr_pattern_literal(mark, component->err), QR_MERGED_WITH_NEXT,
+                  false);
 }
 
 /* Once the first character has been rewritten as several and split, more than one piece may count as the

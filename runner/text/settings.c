@@ -83,15 +83,14 @@ static bool choose_class(qr_settings *settings, const qf_store *store, qf_error 
 static bool check_values(const json_t *json, qf_error *err) {
     static const char *const flags[] = {"split_special_tokens", "add_bos_token", "add_eos_token",
                                         "add_prefix_space", "legacy"};
-    bool flag;
-    for (size_t i = 0; i < QF_COUNT(flags); i++)
-        if (!qr_read_flag(json, flags[i], false, &flag, err)) return false;
+    qf_settings s = {.json = json, .err = err};
+    for (size_t i = 0; i < QF_COUNT(flags); i++) qf_setting_flag(&s, flags[i], false);
     for (size_t i = 0; i < QR_TOKEN_NAMES; i++) {
-        const json_t *token = qf_json_get(json, qr_token_names[i]);
+        const json_t *token = qf_setting(&s, qr_token_names[i]);
         if (token && !qr_spelling_of(token))
-            return qf_fail(err, "%s must be a token's spelling", qr_token_names[i]);
+            qf_reject(&s, "%s must be a token's spelling", qr_token_names[i]);
     }
-    return true;
+    return !s.failed;
 }
 
 static bool add_extras(qr_settings *settings, const json_t *json, const char *key, qf_error *err) {

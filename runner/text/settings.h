@@ -38,7 +38,7 @@ void qr_settings_release(qr_settings *settings);
 /* A token is given as its spelling, or as an object with that as its content. NULL for anything else. */
 json_t *qr_spelling_of(const json_t *token);
 
-/* A true or false of the settings. */
+/* One of the flags that loading has checked. */
 bool qr_settings_flag(const qr_settings *settings, const char *key, bool fallback);
 
 #endif
