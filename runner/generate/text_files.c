@@ -2,7 +2,7 @@
 
 #include "runner/chat/source.h"
 #include "runner/generate/generation_config.h"
-#include "runner/text/settings.h"
+#include "runner/text/tokenizer_config.h"
 
 #include <string.h>
 
@@ -15,9 +15,9 @@ static bool is_beyond_us(const qf_error *refusal) {
 static bool check_settings(const qf_store *store, qf_error *err) {
     static const char *const others[] = {"special_tokens_map.json", "added_tokens.json",
                                          "chat_template.json"};
-    qr_settings settings;
-    bool ok = qr_settings_load(&settings, store, err);
-    qr_settings_release(&settings);
+    qr_tokenizer_config settings;
+    bool ok = qr_tokenizer_config_load(&settings, store, err);
+    qr_tokenizer_config_release(&settings);
     for (size_t i = 0; ok && i < QF_COUNT(others); i++) {
         json_t *json;
         ok = qf_store_load_companion(store, others[i], &json, err);

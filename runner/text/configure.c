@@ -9,7 +9,7 @@ static const char *const flags[] = {"special", "single_word", "lstrip", "rstrip"
 
 typedef struct {
     qr_tokenizer *tokenizer;
-    const qr_settings *settings;
+    const qr_tokenizer_config *settings;
     const qr_tokenizer_class *kind;
     json_t *by_content; /* the entries of the tokenizer's added_list */
     bool failed;        /* for lack of memory */
@@ -96,7 +96,7 @@ static void add_other_names(job *j, json_t *names, const char *pattern) {
 }
 
 static void list_tokens(job *j) {
-    const qr_settings *settings = j->settings;
+    const qr_tokenizer_config *settings = j->settings;
     json_t *token;
     size_t i;
     json_array_foreach (json_object_get(j->tokenizer->description, "added_tokens"), i, token)
@@ -108,17 +108,19 @@ static void list_tokens(job *j) {
     json_array_foreach (settings->extras, i, token) add_special(j, token, false);
 }
 
-static void wrap_text(qr_tokenizer *tokenizer, const qr_settings *settings) {
+static void wrap_text(qr_tokenizer *tokenizer, const qr_tokenizer_config *settings) {
     qr_postprocessor *around = &tokenizer->postprocessor;
     int32_t bos = qr_tokenizer_named(tokenizer, "bos_token"),
             eos = qr_tokenizer_named(tokenizer, "eos_token");
     *around = (qr_postprocessor){0};
-    if (bos >= 0 && qr_settings_flag(settings, "add_bos_token", false)) around->ids[around->count++] = bos;
+    if (bos >= 0 && qr_tokenizer_config_flag(settings, "add_bos_token", false))
+        around->ids[around->count++] = bos;
     around->text_position = around->count;
-    if (eos >= 0 && qr_settings_flag(settings, "add_eos_token", false)) around->ids[around->count++] = eos;
+    if (eos >= 0 && qr_tokenizer_config_flag(settings, "add_eos_token", false))
+        around->ids[around->count++] = eos;
 }
 
-bool qr_tokenizer_configure(qr_tokenizer *tokenizer, const qr_settings *settings, bool has_json,
+bool qr_tokenizer_configure(qr_tokenizer *tokenizer, const qr_tokenizer_config *settings, bool has_json,
                             qf_error *err) {
     job j = {tokenizer, settings, settings->kind, json_object(), false};
     if (j.kind && !j.kind->is_byte_level && tokenizer->decoding.bytes == QR_BYTES_LEVEL)
@@ -132,8 +134,8 @@ bool qr_tokenizer_configure(qr_tokenizer *tokenizer, const qr_settings *settings
     tokenizer->added = (qr_added_tokens){0};
     if (!qr_added_read(&tokenizer->added, tokenizer->added_list, &tokenizer->model.vocabulary,
                        &tokenizer->normalizer, err))
-        return qf_fail_in(err, QR_SETTINGS_NAME);
-    tokenizer->splits_special = qr_settings_flag(settings, "split_special_tokens", false);
+        return qf_fail_in(err, QR_TOKENIZER_CONFIG_NAME);
+    tokenizer->splits_special = qr_tokenizer_config_flag(settings, "split_special_tokens", false);
     if (!has_json) wrap_text(tokenizer, settings);
     return true;
 }

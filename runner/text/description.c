@@ -9,14 +9,15 @@
 static const char json_name[] = "tokenizer.json", model_name[] = "tokenizer.model",
                   vocab_name[] = "vocab.json";
 
-const char *qr_vocabulary_file(const qf_store *store, const qr_settings *settings) {
+const char *qr_vocabulary_file(const qf_store *store, const qr_tokenizer_config *settings) {
     if (qf_store_has_companion(store, json_name)) return json_name;
     bool prefers_vocab =
         settings->kind && settings->kind->is_byte_level && qf_store_has_companion(store, vocab_name);
     return prefers_vocab || !qf_store_has_companion(store, model_name) ? vocab_name : model_name;
 }
 
-static json_t *describe_sentencepiece(const qf_store *store, const qr_settings *settings, qf_error *err) {
+static json_t *describe_sentencepiece(const qf_store *store, const qr_tokenizer_config *settings,
+                                      qf_error *err) {
     qf_mapping file;
     if (!qf_store_map_companion(store, model_name, &file, err)) return NULL;
     json_t *description = qr_describe_sentencepiece(file.data, file.size, settings, err);
@@ -42,24 +43,25 @@ static json_t *read_merges(const qf_store *store, qf_error *err) {
     return merges;
 }
 
-static json_t *describe_pair(const qf_store *store, const qr_settings *settings, json_t *vocab,
+static json_t *describe_pair(const qf_store *store, const qr_tokenizer_config *settings, json_t *vocab,
                              qf_error *err) {
     if (!settings->kind || !settings->kind->is_byte_level) {
-        qf_set_error(err,
-                     "vocab.json doesn't say how text is cut into words, and this tokenizer's class is not "
-                     "supported; if it is "
-                     "GPT2Tokenizer or Qwen2Tokenizer, give that as tokenizer_class in " QR_SETTINGS_NAME);
+        qf_set_error(
+            err,
+            "vocab.json doesn't say how text is cut into words, and this tokenizer's class is not "
+            "supported; if it is "
+            "GPT2Tokenizer or Qwen2Tokenizer, give that as tokenizer_class in " QR_TOKENIZER_CONFIG_NAME);
         return NULL;
     }
     qr_word_rule rule = settings->kind->rule;
-    rule.adds_space = qr_settings_flag(settings, "add_prefix_space", false);
+    rule.adds_space = qr_tokenizer_config_flag(settings, "add_prefix_space", false);
     json_t *merges = read_merges(store, err),
            *description = merges ? qr_byte_level_stages(&rule, vocab, merges) : NULL;
     if (merges && !description) qf_set_error(err, "out of memory");
     return description;
 }
 
-json_t *qr_describe_tokenizer(const qf_store *store, const qr_settings *settings, qf_error *err) {
+json_t *qr_describe_tokenizer(const qf_store *store, const qr_tokenizer_config *settings, qf_error *err) {
     const char *name = qr_vocabulary_file(store, settings);
     if (name == model_name) return describe_sentencepiece(store, settings, err);
     json_t *json;

@@ -2,12 +2,12 @@
 #ifndef RUNNER_TEXT_DESCRIPTION_H
 #define RUNNER_TEXT_DESCRIPTION_H
 
-#include "runner/text/settings.h"
+#include "runner/text/tokenizer_config.h"
 
 /* "tokenizer.json" if there is one, or else "tokenizer.model" or "vocab.json". */
-const char *qr_vocabulary_file(const qf_store *store, const qr_settings *settings);
+const char *qr_vocabulary_file(const qf_store *store, const qr_tokenizer_config *settings);
 
 /* Errors name the file. */
-json_t *qr_describe_tokenizer(const qf_store *store, const qr_settings *settings, qf_error *err);
+json_t *qr_describe_tokenizer(const qf_store *store, const qr_tokenizer_config *settings, qf_error *err);
 
 #endif

@@ -47,7 +47,8 @@ static bool read_description(qr_tokenizer *tokenizer, bool has_tables, qf_error 
     return ok;
 }
 
-static bool load(qr_tokenizer *tokenizer, const qf_store *store, const qr_settings *settings, qf_error *err) {
+static bool load(qr_tokenizer *tokenizer, const qf_store *store, const qr_tokenizer_config *settings,
+                 qf_error *err) {
     const char *name = qr_vocabulary_file(store, settings), *directory = store->directory.text;
     bool is_own = store->kind != QF_STORE_GGUF && !store->displacement,
          has_tables = is_own && qr_load_saved_tables(tokenizer, directory);
@@ -72,10 +73,11 @@ static bool check_present(const qf_store *store, qf_error *err) {
 }
 
 qr_tokenizer *qr_tokenizer_of_store(const qf_store *store, qf_error *err) {
-    qr_settings settings = {0};
+    qr_tokenizer_config settings = {0};
     qr_tokenizer *tokenizer = check_present(store, err) ? qf_alloc(1, sizeof *tokenizer, err) : NULL;
-    bool ok = tokenizer && qr_settings_load(&settings, store, err) && load(tokenizer, store, &settings, err);
-    qr_settings_release(&settings);
+    bool ok = tokenizer && qr_tokenizer_config_load(&settings, store, err) &&
+              load(tokenizer, store, &settings, err);
+    qr_tokenizer_config_release(&settings);
     if (ok) return tokenizer;
     qr_tokenizer_close(tokenizer);
     return NULL;

@@ -3,7 +3,7 @@
 #include "formats/store/manifest.h"
 #include "runner/text/component.h"
 #include "runner/text/pipeline.h"
-#include "runner/text/settings.h"
+#include "runner/text/tokenizer_config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +20,7 @@ typedef struct {
 /* Without tokenizer.json, the description depends on the settings too. */
 static bool describe_source(tables_header *header, const char *directory, qf_error *err) {
     static const char *const names[] = {"tokenizer.json", "tokenizer.model", "vocab.json",
-                                        "merges.txt",     "config.json",     QR_SETTINGS_NAME};
+                                        "merges.txt",     "config.json",     QR_TOKENIZER_CONFIG_NAME};
     *header = (tables_header){.version = TABLES_VERSION};
     for (size_t i = 0; i < (qf_has_file(directory, names[0]) ? 1 : QF_COUNT(names)); i++) {
         qf_mapping source;

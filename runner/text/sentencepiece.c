@@ -78,7 +78,7 @@ enum { UNIGRAM = 1, BPE };
 enum { NORMAL = 1, UNKNOWN, CONTROL, USER_DEFINED };
 
 typedef struct {
-    const qr_settings *settings;
+    const qr_tokenizer_config *settings;
     bool is_llama; /* read by transformers' class of that name */
     qr_span trainer, normalizer;
     json_t *spellings, *scores; /* by id */
@@ -173,8 +173,8 @@ static json_t *split_out(const json_t *spellings, qf_error *err) {
  * Llama class leaves it out where there is one already. */
 static json_t *describe_stages(const reader *r, json_t *model) {
     bool adds_prefix = find_field(r->normalizer, ADDS_PREFIX, true).number,
-         is_legacy = qr_settings_flag(r->settings, "legacy", !r->is_llama);
-    if (r->is_llama) adds_prefix = qr_settings_flag(r->settings, "add_prefix_space", adds_prefix);
+         is_legacy = qr_tokenizer_config_flag(r->settings, "legacy", !r->is_llama);
+    if (r->is_llama) adds_prefix = qr_tokenizer_config_flag(r->settings, "add_prefix_space", adds_prefix);
     json_t *normalizers = json_array(), *splitters = json_array();
     if (find_field(r->normalizer, TRIMS_SPACES, true).number)
         normalizers = qr_append(qr_append(normalizers, qr_replace_stage("Regex", "\\A +| +\\z", "")),
@@ -222,7 +222,7 @@ static bool find_parts(reader *r, qr_span model) {
            qf_fail(r->err, "it is cut off or damaged");
 }
 
-json_t *qr_describe_sentencepiece(const uint8_t *bytes, size_t size, const qr_settings *settings,
+json_t *qr_describe_sentencepiece(const uint8_t *bytes, size_t size, const qr_tokenizer_config *settings,
                                   qf_error *err) {
     qr_span model = {(const char *)bytes, size};
     reader r = {settings,

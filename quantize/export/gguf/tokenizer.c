@@ -245,10 +245,10 @@ static bool set_chat_template(exporter *x) {
 
 static bool load(exporter *x) {
     x->tokenizer = qr_tokenizer_of_store(x->store, x->err);
-    qr_settings settings = {0};
-    if (x->tokenizer && qr_settings_load(&settings, x->store, x->err))
+    qr_tokenizer_config settings = {0};
+    if (x->tokenizer && qr_tokenizer_config_load(&settings, x->store, x->err))
         x->description = qr_describe_tokenizer(x->store, &settings, x->err);
-    qr_settings_release(&settings);
+    qr_tokenizer_config_release(&settings);
     x->model = json_object_get(x->description, "model");
     return x->description != NULL;
 }

@@ -1,4 +1,4 @@
-#include "runner/text/settings.h"
+#include "runner/text/tokenizer_config.h"
 
 #include "runner/text/component.h"
 
@@ -17,7 +17,7 @@ json_t *qr_spelling_of(const json_t *token) {
     return json_is_string(spelling) ? (json_t *)spelling : NULL;
 }
 
-bool qr_settings_flag(const qr_settings *settings, const char *key, bool fallback) {
+bool qr_tokenizer_config_flag(const qr_tokenizer_config *settings, const char *key, bool fallback) {
     const json_t *value = json_object_get(settings->json, key);
     return json_is_boolean(value) ? json_is_true(value) : fallback;
 }
@@ -68,7 +68,7 @@ static const qr_tokenizer_class *find_class(const json_t *settings, const json_t
     return NULL;
 }
 
-static bool choose_class(qr_settings *settings, const qf_store *store, qf_error *err) {
+static bool choose_class(qr_tokenizer_config *settings, const qf_store *store, qf_error *err) {
     json_t *config = json_incref(store->config);
     if (!config && !qf_store_load_companion(store, "config.json", &config, err)) return false;
     /* A plain plane directory has the type qwen2 wherever its tokenizer came from. */
@@ -93,7 +93,7 @@ static bool check_values(const json_t *json, qf_error *err) {
     return !s.failed;
 }
 
-static bool add_extras(qr_settings *settings, const json_t *json, const char *key, qf_error *err) {
+static bool add_extras(qr_tokenizer_config *settings, const json_t *json, const char *key, qf_error *err) {
     json_t *list = qf_json_get(json, key);
     bool ok = !list || json_is_array(list);
     for (size_t i = 0; ok && i < json_array_size(list); i++) ok = qr_spelling_of(json_array_get(list, i));
@@ -102,7 +102,7 @@ static bool add_extras(qr_settings *settings, const json_t *json, const char *ke
 }
 
 /* additional_special_tokens is the older name of the list, and counts only in its absence. */
-static bool read_special_tokens(qr_settings *settings, const json_t *json, qf_error *err) {
+static bool read_special_tokens(qr_tokenizer_config *settings, const json_t *json, qf_error *err) {
     static const char newer[] = "extra_special_tokens";
     return check_values(json, err) &&
            (json_is_object(json_object_get(json, newer)) || add_extras(settings, json, newer, err)) &&
@@ -112,7 +112,7 @@ static bool read_special_tokens(qr_settings *settings, const json_t *json, qf_er
 
 /* Listed tokens */
 
-static bool list_token(qr_settings *settings, json_t *entry, const json_t *id, qf_error *err) {
+static bool list_token(qr_tokenizer_config *settings, json_t *entry, const json_t *id, qf_error *err) {
     int32_t number;
     if (json_array_append_new(settings->listed, entry)) return qf_fail(err, "out of memory");
     if (json_array_size(settings->listed) > QR_MAX_ADDED_TOKENS)
@@ -121,7 +121,7 @@ static bool list_token(qr_settings *settings, json_t *entry, const json_t *id, q
            (json_object_set_new(entry, "id", json_integer(number)) == 0 || qf_fail(err, "out of memory"));
 }
 
-static bool read_decoder(qr_settings *settings, json_t *decoder, qf_error *err) {
+static bool read_decoder(qr_tokenizer_config *settings, json_t *decoder, qf_error *err) {
     const char *key;
     json_t *entry;
     if (!json_is_object(decoder)) return qf_fail(err, "added_tokens_decoder must map ids to tokens");
@@ -137,7 +137,7 @@ static bool read_decoder(qr_settings *settings, json_t *decoder, qf_error *err) 
     return true;
 }
 
-static bool read_added_file(qr_settings *settings, json_t *added, qf_error *err) {
+static bool read_added_file(qr_tokenizer_config *settings, json_t *added, qf_error *err) {
     const char *spelling;
     json_t *id;
     json_object_foreach (added, spelling, id) {
@@ -153,7 +153,7 @@ static int by_id(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-static bool sort_listed(qr_settings *settings, qf_error *err) {
+static bool sort_listed(qr_tokenizer_config *settings, qf_error *err) {
     size_t count = json_array_size(settings->listed);
     json_t **entries = qf_alloc(count + 1, sizeof(json_t *), err);
     if (!entries) return false;
@@ -166,20 +166,20 @@ static bool sort_listed(qr_settings *settings, qf_error *err) {
 
 /* The files */
 
-static bool read_config(qr_settings *settings, json_t *json, qf_error *err) {
+static bool read_config(qr_tokenizer_config *settings, json_t *json, qf_error *err) {
     json_t *decoder = qf_json_get(json, "added_tokens_decoder");
     settings->has_decoder = decoder != NULL;
     return read_special_tokens(settings, json, err) && (!decoder || read_decoder(settings, decoder, err)) &&
            (json_object_update(settings->json, json) == 0 || qf_fail(err, "out of memory"));
 }
 
-static bool read_map(qr_settings *settings, json_t *json, qf_error *err) {
+static bool read_map(qr_tokenizer_config *settings, json_t *json, qf_error *err) {
     return read_special_tokens(settings, json, err) &&
            (json_object_update(settings->json, json) == 0 || qf_fail(err, "out of memory"));
 }
 
-static bool read_file(qr_settings *settings, const qf_store *store, const char *name,
-                      bool (*read)(qr_settings *, json_t *, qf_error *), qf_error *err) {
+static bool read_file(qr_tokenizer_config *settings, const qf_store *store, const char *name,
+                      bool (*read)(qr_tokenizer_config *, json_t *, qf_error *), qf_error *err) {
     json_t *json;
     if (!qf_store_load_companion(store, name, &json, err)) return false;
     bool ok = !json || read(settings, json, err);
@@ -187,16 +187,16 @@ static bool read_file(qr_settings *settings, const qf_store *store, const char *
     return ok || qf_fail_in(err, "%s", name);
 }
 
-bool qr_settings_load(qr_settings *settings, const qf_store *store, qf_error *err) {
-    *settings = (qr_settings){json_object(), json_array(), .extras = json_array()};
+bool qr_tokenizer_config_load(qr_tokenizer_config *settings, const qf_store *store, qf_error *err) {
+    *settings = (qr_tokenizer_config){json_object(), json_array(), .extras = json_array()};
     if (!settings->json || !settings->listed || !settings->extras) return qf_fail(err, "out of memory");
-    return read_file(settings, store, QR_SETTINGS_NAME, read_config, err) &&
+    return read_file(settings, store, QR_TOKENIZER_CONFIG_NAME, read_config, err) &&
            (settings->has_decoder || (read_file(settings, store, MAP_NAME, read_map, err) &&
                                       read_file(settings, store, ADDED_NAME, read_added_file, err))) &&
            sort_listed(settings, err) && choose_class(settings, store, err);
 }
 
-void qr_settings_release(qr_settings *settings) {
+void qr_tokenizer_config_release(qr_tokenizer_config *settings) {
     json_decref(settings->json);
     json_decref(settings->listed);
     json_decref(settings->extras);
