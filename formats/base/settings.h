@@ -44,7 +44,7 @@ size_t qf_setting_size(qf_settings *s, const char *key, size_t fallback, size_t 
 /* Above 0. Gives 1 on failure. */
 double qf_setting_positive(qf_settings *s, const char *key, double fallback);
 
-/* From 0 to 2^53. This and the rest give the fallback on failure too, and no key is required of them. */
+/* From 0 to 2^53. This and those below give the fallback on failure, and take no QF_REQUIRED. */
 size_t qf_setting_count(qf_settings *s, const char *key, size_t fallback);
 
 /* From min to max. */
