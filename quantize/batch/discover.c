@@ -1,5 +1,6 @@
 #include "quantize/batch/discover.h"
 
+#include "formats/base/array.h"
 #include "formats/open/open.h"
 #include "formats/store/manifest.h"
 #include "quantize/batch/gguf_files.h"
@@ -63,10 +64,8 @@ static bool add_model(walker *walk, const char *relative, const char *path, size
     qq_discovery *found = walk->found;
     qf_path name;
     if (!qq_name_model(&name, walk->real_root.text, relative, err)) return false;
-    qq_found *models = realloc(found->models, (found->count + 1) * sizeof *models);
-    if (!models) return qf_fail(err, "out of memory");
-    found->models = models;
-    qq_found *model = &models[found->count++];
+    if (!QF_RESERVE(found->models, found->capacity, found->count + 1, err)) return false;
+    qq_found *model = &found->models[found->count++];
     *model = (qq_found){strdup(name.text), strdup(path), problem ? strdup(problem) : NULL, bytes};
     return (model->name && model->path && (model->problem || !problem)) || qf_fail(err, "out of memory");
 }

@@ -14,7 +14,7 @@ typedef struct {
 
 typedef struct {
     qq_found *models; /* sorted by name */
-    size_t count;
+    size_t count, capacity;
 } qq_discovery;
 
 /* Lists whatever looks like a checkpoint, sound or not, leaving out hidden folders and the folder

@@ -1,5 +1,6 @@
 #include "quantize/recipe/recipe.h"
 
+#include "formats/base/array.h"
 #include "formats/base/text.h"
 #include "quantize/base/json_build.h"
 
@@ -80,12 +81,11 @@ bool qq_recipe_add_override(qq_recipe *recipe, const char *text, qf_error *err) 
     if (!qf_check_utf8(text, strlen(text), err) || !qq_parse_type(&type, equals + 1, err)) return false;
     if (!type.encoding) return qf_fail(err, "'%s': name a type other than auto", text);
 
-    qq_override *grown = realloc(recipe->overrides, (recipe->override_count + 1) * sizeof *grown);
-    if (!grown) return qf_fail(err, "out of memory");
-    recipe->overrides = grown;
+    if (!QF_RESERVE(recipe->overrides, recipe->override_capacity, recipe->override_count + 1, err))
+        return false;
     char *glob = strndup(text, (size_t)(equals - text));
     if (!glob) return qf_fail(err, "out of memory");
-    grown[recipe->override_count++] = (qq_override){glob, type};
+    recipe->overrides[recipe->override_count++] = (qq_override){glob, type};
     return true;
 }
 

@@ -31,7 +31,7 @@ typedef struct {
     qq_type body, head, embedding;
     qq_group body_group;    /* used unless `body` names its own */
     qq_override *overrides; /* the last match wins */
-    size_t override_count;
+    size_t override_count, override_capacity;
     double ternary_threshold; /* as a share of the mean magnitude */
     bool head_sketch;
     bool for_gguf;            /* keep to what GGUF holds */

@@ -1,5 +1,6 @@
 #include "quantize/calibrate/observe/cache.h"
 
+#include "formats/base/array.h"
 #include "formats/base/write.h"
 #include "runner/system/clock.h"
 #include "runner/system/pool.h"
@@ -121,12 +122,13 @@ bool qq_stash_load(const qq_stash *stash, qq_record record) {
 }
 
 const uint8_t *qq_stash_map(qq_stash *stash, qq_record record) {
-    qf_mapping file = {0}, *grown = realloc(stash->mappings, (stash->mapping_count + 1) * sizeof *grown);
-    if (!grown) return NULL;
-    stash->mappings = grown;
+    qf_mapping file = {0};
+    qf_error no_memory;
+    if (!QF_RESERVE(stash->mappings, stash->mapping_capacity, stash->mapping_count + 1, &no_memory))
+        return NULL;
     if (map_if_sound(&file, stash, record) && file.size == HEADER_BYTES + record.size) {
         qf_release_pages(file.data, file.size);
-        grown[stash->mapping_count++] = file;
+        stash->mappings[stash->mapping_count++] = file;
         return file.data + HEADER_BYTES;
     }
     qf_unmap_file(&file);

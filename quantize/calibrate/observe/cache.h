@@ -24,7 +24,7 @@ typedef struct {
     qq_memo *memo;   /* may be NULL */
     double next_due; /* by qr_now */
     qf_mapping *mappings;
-    size_t mapping_count;
+    size_t mapping_count, mapping_capacity;
 } qq_stash;
 
 /* Writes nothing yet. */
