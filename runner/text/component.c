@@ -45,10 +45,12 @@ qr_span qr_json_span(const json_t *string) {
 
 qr_span qr_read_string(qf_settings *s, const char *key) {
     qr_span text = qr_json_span(qf_setting(s, key));
-    if (!text.data) qf_reject(s, "%s must be a string", key);
-    if (text.size > QR_MAX_STRING_BYTES)
+    if (text.data && text.size <= QR_MAX_STRING_BYTES) return text;
+    if (text.data)
         qf_reject(s, "%s is longer than the limit of %d bytes", key, QR_MAX_STRING_BYTES);
-    return s->failed ? (qr_span){"", 0} : text;
+    else
+        qf_reject(s, "%s must be a string", key);
+    return (qr_span){"", 0};
 }
 
 qr_span qr_read_character(qf_settings *s, const char *key) {
