@@ -3,6 +3,7 @@
 #define TESTS_FUZZ_FUZZ_H
 
 #include "formats/model/model.h"
+#include "formats/open/bind.h"
 
 #include <stdlib.h>
 
