@@ -1,6 +1,7 @@
 """Checks qquant and qrun on real models against the tokenizers and transformers libraries.
 
-Run it with `make check-real`. Exits with 1 if any check fails; a check that cannot run is shown as skipped.
+Run it with `make check-real`. A check that cannot run is counted as skipped.
+Exits with 1 if any check fails, or if none ran.
 """
 
 import argparse
@@ -203,7 +204,7 @@ def main() -> int:
     transformers.logging.disable_progress_bar()
     totals = Counter(outcome for name in arguments.models for outcome in check_model(name, arguments))
     print(f"{totals['passed']} passed, {totals['failed']} failed, {totals['skipped']} skipped")
-    return 1 if totals["failed"] else 0
+    return 1 if totals["failed"] or not totals["passed"] else 0
 
 
 if __name__ == "__main__":
