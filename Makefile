@@ -1,4 +1,4 @@
-# Everything made goes under $(BUILD). docs/testing.md lists the targets and their variables.
+# Everything made goes under $(BUILD). docs/developing.md lists the targets and their variables.
 VERSION := 0.1.0
 BUILD ?= build
 CFLAGS ?= -O3 -g1
@@ -64,7 +64,7 @@ clean:
 	rm -rf $(BUILD)
 
 # Objects depend on a record of the flags, which is rewritten only when they differ from the last build's.
-FLAGS := $(strip $(COMPILE) $(HOT_CFLAGS) $(foreach level,$(LEVELS_$(ARCH)),$(ISA_$(level))) $(LDFLAGS) $(LIBS))
+FLAGS := $(strip $(COMPILE) $(HOT_CFLAGS) $(COVERAGE_CFLAGS) $(foreach level,$(LEVELS_$(ARCH)),$(ISA_$(level))) $(LDFLAGS) $(LIBS))
 FLAGS_RECORD := $(BUILD)/obj/flags
 ifneq ($(FLAGS),$(file <$(FLAGS_RECORD)))
 .PHONY: $(FLAGS_RECORD)
@@ -81,6 +81,11 @@ $(BUILD)/obj/%.o: %.c $(FLAGS_RECORD) | $(DEPS)
 	$(call show,compile $<) $(COMPILE) $(call isa_flags,$<) -MMD -MP -c $< -o $@
 
 $(LEVELS_$(ARCH):%=$(BUILD)/obj/runner/kernels/level_%.o) $(BUILD)/obj/quantize/calibrate/fit/solver.o: COMPILE += $(HOT_CFLAGS)
+
+# Fuzzers are guided by all but the arithmetic and the suites, which their hooks would only slow.
+UNGUIDED := runner/kernels/% quantize/calibrate/% quantize/encode/% quantize/eval/%
+$(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(UNGUIDED),$(call sources,$(call rooms,formats runner quantize))) \
+    $(wildcard tests/fuzz/*.c)): COMPILE += $(COVERAGE_CFLAGS)
 
 $(LIBQFORMAT): $(call objects,pack $(call rooms,formats))
 $(LIBRUNNER): $(call objects,$(filter-out %/command %/library %/dropin %/cli,$(call rooms,runner)))
@@ -145,15 +150,17 @@ dist:
 	tar -czf $(TARBALL) --sort=name --owner=0 --group=0 --exclude=__pycache__ --transform='s|^|qquant-$(VERSION)/|' \
 	    Makefile README.md CHANGELOG.md docs formats pack quantize runner testdata tests .ci .clang-* .gitignore .mypy.ini .ruff.toml
 
-check-install: dist
-	@tests/check_install.sh $(TARBALL)
+check-install: dist $(PROGRAMS) $(LIBRARY)
+	@tests/check_install.sh $(TARBALL) $(BUILD)/obj
 
 ## Tests
 
 # Each test_*.c under tests/ is a Check suite and a program of its own.
 SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c tests/*/*/test_*.c)))
 LIBSUPPORT := $(BUILD)/obj/libsupport.a
+DOWNLOADS ?= $(BUILD)/models
 export QQ_BIN := $(abspath $(BUILD)/bin)
+export QQ_MODELS := $(DOWNLOADS)
 
 $(LIBSUPPORT): $(call objects,tests/support)
 $(BUILD)/tests/%: $(BUILD)/obj/tests/%.o $(LIBSUPPORT) $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
@@ -162,7 +169,7 @@ $(BUILD)/tests/quantize/calibrate/test_fit: private ORACLE_LIBS := -llapacke -lo
 
 # qquant again, with its calls to the filesystem going through tests/quantize/convert/fault_shim.c.
 WRAPPED := mkdir flock ftruncate pwrite fsync close rename renameat2 remove unlink
-$(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/fault_shim.o $(call objects,quantize/command) \
+$(BUILD)/bin/qquant-faults: $(BUILD)/obj/tests/quantize/convert/fault_shim.o $(call objects,quantize/command) \
                             $(LIBQUANTIZE) $(LIBCLI) $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$(WRAPPED:%=-Xlinker --wrap=%) -ldl)
 
@@ -171,7 +178,8 @@ $(BUILD)/tests/runner/dropin/test_dropin: | $(DROPIN)
 $(BUILD)/tests/runner/command/test_mishaps: | $(BUILD)/lib/failing_malloc.so
 $(BUILD)/lib/failing_malloc.so: tests/runner/command/failing_malloc.c | $(DEPS)
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) -O1 -fPIC -shared $< -o $@
-$(addprefix $(BUILD)/tests/runner/test_,library recurrent integrity): $(call objects,runner/library)
+$(addprefix $(BUILD)/tests/runner/,library/test_library model/test_recurrent command/test_integrity): \
+    $(call objects,runner/library)
 
 $(BUILD)/tests/%.run: $(BUILD)/tests/% $(PROGRAMS)
 	@$<
@@ -184,14 +192,15 @@ test: $(SUITES) $(PROGRAMS)
 # The innermost loops go without three checks that make calibration several times slower. AddressSanitizer still
 # checks their every load and store.
 SANITIZE_CFLAGS := -O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
-SANITIZED := CC=clang CPPFLAGS=-DQF_UNROLL= HOT_CFLAGS='-O2 -fno-sanitize=pointer-overflow,null,object-size,fuzzer-no-link'
+SANITIZED := --no-print-directory BUILD=$(BUILD)/sanitize CC=clang CPPFLAGS=-DQF_UNROLL= CFLAGS='$(SANITIZE_CFLAGS)' \
+             HOT_CFLAGS='-O2 -fno-sanitize=pointer-overflow,null,object-size' COVERAGE_CFLAGS=-fsanitize=fuzzer-no-link
 .PHONY: check-sanitized fuzz
 
 # A finding gets an exit status of its own, so that no test takes it for the failure that it expected.
 check-sanitized: export ASAN_OPTIONS := exitcode=99:detect_leaks=1:allocator_may_return_null=1
 check-sanitized: export UBSAN_OPTIONS := exitcode=99:print_stacktrace=1
 check-sanitized:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/sanitize $(SANITIZED) CFLAGS='$(SANITIZE_CFLAGS)' test $(BUILD)/sanitize/bin/make_model
+	@$(MAKE) $(SANITIZED) test $(BUILD)/sanitize/bin/make_model
 
 FUZZERS := $(patsubst %.c,%,$(wildcard tests/fuzz/fuzz_*.c))
 FUZZ_OPTIONS ?= -max_total_time=900
@@ -201,9 +210,9 @@ $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o $(LIBQUANTIZE) $(LIBRUNNER) $
 $(BUILD)/tests/fuzz/%.fuzzed: $(BUILD)/tests/fuzz/%
 	@tests/fuzz/run.sh $< $(FUZZ_OPTIONS)
 
-fuzz:
-	@$(MAKE) --no-print-directory BUILD=$(BUILD)/fuzz $(SANITIZED) CFLAGS='$(SANITIZE_CFLAGS) -fsanitize=fuzzer-no-link' \
-	    $(FUZZERS:%=$(BUILD)/fuzz/%.fuzzed)
+# The two share a build, so they take turns.
+fuzz: | $(filter check-sanitized,$(MAKECMDGOALS))
+	@$(MAKE) $(SANITIZED) $(FUZZERS:%=$(BUILD)/sanitize/%.fuzzed)
 
 ## Kernel levels that this CPU may lack
 
@@ -257,7 +266,11 @@ check-neon:
 
 # The demo takes the first of these that can be had.
 REAL_MODELS := HuggingFaceTB/SmolLM2-135M-Instruct openai-community/gpt2
-DOWNLOADS ?= $(BUILD)/models
+
+# `make test` checks this model if it is there.
+.PHONY: real-model
+real-model: | $(DEPS)
+	@tests/download_model.sh "$(DOWNLOADS)" $(firstword $(REAL_MODELS))
 
 demo: $(PROGRAMS)
 	@model=$${MODEL:-$$(tests/download_model.sh "$(DOWNLOADS)" $(REAL_MODELS))} || \
