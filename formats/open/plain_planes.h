@@ -1,4 +1,4 @@
-/* Plain plane directories: a Qwen2-style model as raw arrays, a file each. See docs/plain-planes.md. */
+/* Plain plane directories: a Qwen2-style model as raw arrays, a file each. See docs/other-programs.md. */
 #ifndef FORMATS_OPEN_PLAIN_PLANES_H
 #define FORMATS_OPEN_PLAIN_PLANES_H
 

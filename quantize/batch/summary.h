@@ -1,4 +1,4 @@
-/* A batch's result as JSON. docs/batch.md lists the keys. */
+/* A batch's result as JSON. docs/reference.md lists the keys. */
 #ifndef QUANTIZE_BATCH_SUMMARY_H
 #define QUANTIZE_BATCH_SUMMARY_H
 

@@ -1,4 +1,4 @@
-/* Choosing a plan's codes, and for a target its types, by running the model on text. See docs/calibration.md.
+/* Choosing a plan's codes, and for a target its types, by running the model on text. See docs/converting.md.
  */
 #ifndef QUANTIZE_CALIBRATE_CALIBRATE_H
 #define QUANTIZE_CALIBRATE_CALIBRATE_H

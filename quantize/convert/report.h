@@ -1,4 +1,4 @@
-/* report.json: what a conversion stored and what that cost. docs/report.md lists the keys. */
+/* report.json: what a conversion stored and what that cost. docs/reference.md lists the keys. */
 #ifndef QUANTIZE_CONVERT_REPORT_H
 #define QUANTIZE_CONVERT_REPORT_H
 

@@ -1,5 +1,5 @@
 /* What a conversion cost, measured by running it and its reference over the same text.
- * docs/eval.md lists the keys of a result. */
+ * docs/reference.md lists the keys of a result. */
 #ifndef QUANTIZE_EVAL_EVAL_H
 #define QUANTIZE_EVAL_EVAL_H
 

@@ -1,4 +1,4 @@
-/* Export to a plain plane directory: see docs/plain-planes.md. */
+/* Export to a plain plane directory: see docs/other-programs.md. */
 #include "formats/open/plain_planes.h"
 #include "formats/families/families.h"
 #include "formats/open/open.h"

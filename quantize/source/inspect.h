@@ -1,4 +1,4 @@
-/* What a checkpoint or a converted directory holds, from its headers. docs/qquant.md lists the keys. */
+/* What a checkpoint or a converted directory holds, from its headers. docs/reference.md lists the keys. */
 #ifndef QUANTIZE_SOURCE_INSPECT_H
 #define QUANTIZE_SOURCE_INSPECT_H
 

@@ -30,7 +30,7 @@ typedef struct {
     qq_progress progress; /* of measuring against the source */
 } qq_verification;
 
-/* Makes every check that it can, and returns the findings as docs/verify.md describes them. NULL only
+/* Makes every check that it can, and returns the findings as docs/reference.md describes them. NULL only
  * without memory. */
 json_t *qq_verify(const qq_verification *verification);
 

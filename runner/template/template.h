@@ -1,4 +1,4 @@
-/* The part of Jinja that chat templates use, as transformers sets it up. docs/chat.md lists it.
+/* The part of Jinja that chat templates use, as transformers sets it up. docs/models.md lists it.
  *
  * Every character remembers whether it came from a message, whatever the template does with it. */
 #ifndef RUNNER_TEMPLATE_TEMPLATE_H

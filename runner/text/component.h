@@ -5,7 +5,7 @@
 #include "formats/base/settings.h"
 #include "runner/text/bytes.h"
 
-/* The limits that docs/tokenizers.md states. */
+/* The limits that docs/models.md states. */
 enum {
     QR_MAX_TOKENIZER_BYTES = 64 << 20,
     QR_MAX_IDS = 1 << 20,

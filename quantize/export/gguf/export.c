@@ -1,4 +1,4 @@
-/* Export to a GGUF file that llama.cpp runs: see docs/gguf.md. */
+/* Export to a GGUF file that llama.cpp runs: see docs/other-programs.md. */
 #include "formats/model/rope.h"
 #include "quantize/base/json_build.h"
 #include "quantize/base/stamp.h"

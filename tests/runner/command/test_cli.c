@@ -83,7 +83,7 @@ END_TEST
 static const char *const commands[] = {"generate", "chat", "tokenize", "logits", "perplexity", "bench"};
 
 START_TEST(every_command_has_help_and_the_manual_has_its_options) {
-    const char *command = commands[_i], *manual = read_file("docs/qrun.md", NULL);
+    const char *command = commands[_i], *manual = read_file("docs/reference.md", NULL);
     assert_contains(output_of(RUN("qrun", "--help")), command);
     ck_assert_str_eq(output_of(RUN("qrun", command, "--version")), "qrun " QF_VERSION "\n");
     const char *help = output_of(RUN("qrun", command, "--help"));
