@@ -2,7 +2,7 @@
  *
  * For f16 the range is the power of two that puts the tile's largest scale near the top of f16, so no
  * magnitude overflows and small scales stay precise. A signed byte q stands for q cubed: that has a sign and
- * a zero, slabs of 2.4% at the top and 6% a sixteenth of the way down, and takes two products to decode. */
+ * a zero, gaps of 2.4% at the top and 6% a sixteenth of the way down, and takes two products to decode. */
 #include "pack/scales.h"
 
 #include "pack/half.h"
@@ -40,7 +40,7 @@ QF_INLINE float cube(float q) {
     return q * q * q;
 }
 
-/* A third of the exponent is close enough for three of Newton's slabs. Unlike cbrtf, this vectorises and
+/* A third of the exponent is close enough for three of Newton's iterations. Unlike cbrtf, this vectorises and
  * is the same in every C library. */
 QF_INLINE float nearest_byte(float value) {
     float magnitude = fabsf(value);
@@ -48,7 +48,7 @@ QF_INLINE float nearest_byte(float value) {
     magnitude = magnitude > 0.1F ? magnitude : 0.1F; /* still rounds to 0 */
     float root =
         qf_bits_float((uint32_t)(int32_t)((float)(int32_t)qf_float_bits(magnitude) / 3) + (85U << 23));
-    for (int slab = 0; slab < 3; slab++) root = (2 * root + magnitude / (root * root)) / 3;
+    for (int i = 0; i < 3; i++) root = (2 * root + magnitude / (root * root)) / 3;
     return copysignf((float)(int32_t)(root + 0.5F), value) + 0.0F;
 }
 

@@ -53,7 +53,7 @@ const char *qf_find_flaw(const qf_tensor *t) {
 }
 
 size_t qf_part_bytes(const qf_tensor *t, qf_part part) {
-    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part) + qf_wrapping_bytes(t, part) +
+    return t->encoding->weight_bytes(t, part) + qf_scale_bytes(t, part) + qf_transform_bytes(t, part) +
            qf_sketch_bytes(t, part);
 }
 

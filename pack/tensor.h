@@ -152,7 +152,7 @@ size_t qf_tensor_bytes(const qf_tensor *t);
 bool qf_is_shared_part(const qf_tensor *t, qf_part part);
 
 /* Whether the tensor is more than its bare matrix. */
-static inline bool qf_is_wrapped(const qf_tensor *t) {
+static inline bool qf_is_transformed(const qf_tensor *t) {
     return t->has_column_scales || t->rotation || t->outliers || t->rank;
 }
 

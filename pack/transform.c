@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-size_t qf_wrapping_bytes(const qf_tensor *t, qf_part part) {
+size_t qf_transform_bytes(const qf_tensor *t, qf_part part) {
     switch (part) {
     case QF_PART_COLUMN_SCALES: return t->has_column_scales ? t->cols * sizeof(uint16_t) : 0;
     case QF_PART_OUTLIER_COLUMNS: return t->outliers * sizeof(uint32_t);
@@ -49,8 +49,8 @@ void qf_transform_input(const qf_tensor *t, const float *x, float *y) {
 }
 
 bool qf_transform_alike(const qf_tensor *a, const qf_tensor *b) {
-    size_t bytes = qf_wrapping_bytes(a, QF_PART_COLUMN_SCALES);
-    return a->rotation == b->rotation && bytes == qf_wrapping_bytes(b, QF_PART_COLUMN_SCALES) &&
+    size_t bytes = qf_transform_bytes(a, QF_PART_COLUMN_SCALES);
+    return a->rotation == b->rotation && bytes == qf_transform_bytes(b, QF_PART_COLUMN_SCALES) &&
            (!bytes || memcmp(a->part[QF_PART_COLUMN_SCALES], b->part[QF_PART_COLUMN_SCALES], bytes) == 0);
 }
 

@@ -1,4 +1,4 @@
-/* What a tensor may wrap around its bare matrix B:
+/* What a transformed tensor has beside its bare matrix B:
  *
  *     W x = B rotate(column_scales * x) + addends [x at the outlier columns, then basis x]
  *
@@ -9,7 +9,7 @@
 #include "pack/tensor.h"
 
 /* The size of a part that belongs to the transform or the addends; 0 for any other part. */
-size_t qf_wrapping_bytes(const qf_tensor *t, qf_part part);
+size_t qf_transform_bytes(const qf_tensor *t, qf_part part);
 
 /* Multiplies each block of `x` by the orthonormal Sylvester-Hadamard matrix, which is its own inverse.
  * `block` is 0, for no change, or a power of two up to QF_MAX_ROTATION that divides `count`. */

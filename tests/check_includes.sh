@@ -8,6 +8,7 @@ quantize/command
 quantize/batch quantize/verify quantize/page
 quantize/convert
 quantize/export/gguf quantize/export
+quantize/audit
 quantize/calibrate
 quantize/calibrate/target
 quantize/calibrate/fit

@@ -1,7 +1,5 @@
 #include "quantize/base/json_build.h"
 
-#include "quantize/recipe/recipe.h"
-
 static json_t *unless_failed(json_t *container, int status) {
     if (status == 0) return container;
     json_decref(container);
@@ -23,15 +21,4 @@ json_t *qq_json_merge(json_t *object, json_t *members) {
 json_t *qq_json_amounts(size_t weights, const char *bytes_key, size_t bytes) {
     return json_pack("{so so sf}", "weights", qq_json_size(weights), bytes_key, qq_json_size(bytes),
                      "bits_per_weight", weights ? 8 * (double)bytes / (double)weights : 0.0);
-}
-
-json_t *qq_json_entry(const qf_entry *entry) {
-    const qf_tensor *t = &entry->tensor;
-    json_t *shape = json_array();
-    for (size_t axis = 0; axis < entry->rank; axis++)
-        shape = qq_json_append(shape, qq_json_size(entry->shape[axis]));
-    json_t *type = t->encoding ? json_string(qq_name_type(qq_type_of(t)).text) : json_string(entry->dtype);
-    json_t *row = json_pack("{ss so ss so}", "name", entry->name, "shape", shape, "encoding",
-                            t->encoding ? t->encoding->name : entry->dtype, "type", type);
-    return qq_json_merge(row, qq_json_amounts(t->rows * t->cols, "bytes", entry->bytes));
 }

@@ -1,4 +1,4 @@
-/* Building JSON documents, where any step may run out of memory.
+/* Building JSON documents, where any call may run out of memory.
  *
  * Each function takes over both references and returns the container, or releases both and returns
  * NULL. Either may be NULL already, so a whole document needs one check, at the end. */
@@ -17,8 +17,5 @@ static inline json_t *qq_json_size(size_t size) {
 
 /* {"weights", KEY: bytes, "bits_per_weight"} */
 json_t *qq_json_amounts(size_t weights, const char *bytes_key, size_t bytes);
-
-/* {"name", "shape", "encoding", "type", "weights", "bytes", "bits_per_weight"} */
-json_t *qq_json_entry(const qf_entry *entry);
 
 #endif

@@ -1,4 +1,4 @@
-/* Converting every model under a folder, in two steps: check everything, then work. A job that fails
+/* Converting every model under a folder, in two passes: check everything, then work. A job that fails
  * takes a status and a reason, and the others go on. docs/converting.md has the rules. */
 #ifndef QUANTIZE_BATCH_BATCH_H
 #define QUANTIZE_BATCH_BATCH_H

@@ -2,12 +2,12 @@
 #include "formats/base/text.h"
 #include "formats/base/tree.h"
 #include "formats/store/manifest.h"
+#include "quantize/audit/files.h"
 #include "quantize/batch/current.h"
 #include "quantize/batch/evaluate.h"
 #include "quantize/batch/origin.h"
 #include "quantize/convert/destination.h"
-#include "quantize/convert/report.h"
-#include "quantize/verify/verify.h"
+#include "quantize/source/converted.h"
 #include "runner/generate/scoring.h"
 
 #include <dirent.h>
@@ -50,69 +50,69 @@ static bool measure_destination(const char *output, size_t *bytes, bool *is_take
 }
 
 /* Marks the job as current, or as free to replace the conversion that is there; or fails. */
-static bool weigh_output(qq_step *step, const qq_source *source, const json_t *planned) {
-    const char *output = step->output.text;
-    qq_job *job = step->job;
-    if (!step->batch->request->force) {
+static bool weigh_output(qq_task *task, const qq_source *source, const json_t *planned) {
+    const char *output = task->output.text;
+    qq_job *job = task->job;
+    if (!task->batch->request->force) {
         qf_error why;
-        qq_standing standing = qq_judge_output(step, source, planned, &why);
+        qq_standing standing = qq_judge_output(task, source, planned, &why);
         if (standing == QQ_OUTPUT_OTHER)
-            return qf_fail(&step->err,
+            return qf_fail(&task->err,
                            "%s holds other work; add --force to replace it, or choose another output: %s",
                            output, why.text);
         if (standing == QQ_OUTPUT_CURRENT) {
             qq_job_set_status(job, QQ_JOB_CURRENT, NULL);
-            if (!step->batch->request->dry_run) qq_note_origin(step);
-            return qq_verify_edits(output, &step->err);
+            if (!task->batch->request->dry_run) qq_note_origin(task);
+            return qq_verify_edits(output, &task->err);
         }
         qq_job_set_status(job, QQ_JOB_PENDING, why.text);
     }
     job->replaces = true;
-    return qq_can_keep_users_files(output, &source->companions, &step->err);
+    return qq_can_keep_users_files(output, &source->companions, &task->err);
 }
 
-static bool check_destination(qq_step *step, const json_t *planned) {
-    const char *output = step->output.text;
+static bool check_destination(qq_task *task, const json_t *planned) {
+    const char *output = task->output.text;
     bool is_taken = false;
-    if (!step->batch->request->dry_run) qf_output_recover(output);
-    if (!measure_destination(output, &step->job->old_bytes, &is_taken, &step->err)) return false;
+    if (!task->batch->request->dry_run) qf_output_recover(output);
+    if (!measure_destination(output, &task->job->old_bytes, &is_taken, &task->err)) return false;
     if (!is_taken) return true;
-    if (!qq_replace_conversion(output, &step->err)) return false;
-    qq_source *source = qq_source_open(step->conversion.source, &step->recipe.amendments, &step->err);
-    bool ok = source && weigh_output(step, source, planned);
+    if (!qq_replace_conversion(output, &task->err)) return false;
+    qq_source *source = qq_source_open(task->conversion.source, &task->recipe.amendments, &task->err);
+    bool ok = source && weigh_output(task, source, planned);
     qq_source_close(source);
     return ok;
 }
 
-static bool take_figures(qq_step *step, json_t *planned) {
-    qq_job *job = step->job;
+static bool take_figures(qq_task *task, json_t *planned) {
+    qq_job *job = task->job;
     json_t *report =
-        job->status == QQ_JOB_CURRENT ? qq_report_load(step->output.text, &step->err) : json_incref(planned);
-    bool ok = report && qq_figures_add(&job->figures, report, &step->err);
+        job->status == QQ_JOB_CURRENT ? qq_report_load(task->output.text, &task->err) : json_incref(planned);
+    bool ok = report && qq_figures_add(&job->figures, report, &task->err);
     json_decref(report);
     return ok;
 }
 
-static bool check_job(qq_step *step) {
-    qq_job *job = step->job;
-    if (job->model->problem) return qf_fail(&step->err, "%s", job->model->problem);
-    step->conversion.dry_run = true;
-    json_t *planned = qq_convert(&step->conversion, &step->err);
+static bool check_job(qq_task *task) {
+    qq_job *job = task->job;
+    if (job->model->problem) return qf_fail(&task->err, "%s", job->model->problem);
+    task->conversion.dry_run = true;
+    json_t *planned = qq_convert(&task->conversion, &task->err);
     if (!planned) return false;
     job->new_bytes = planned_bytes(planned);
-    bool ok = check_destination(step, planned) && take_figures(step, planned);
+    bool ok = check_destination(task, planned) && take_figures(task, planned);
     json_decref(planned);
     return ok;
 }
 
 /* A model's jobs follow each other, so once one has passed, the text need not be tried again. */
-static bool check_scoring(qq_step *step, const qq_found **passed) {
-    if (!step->batch->request->evaluation.text || *passed == step->job->model) return true;
-    if (qq_check_evaluation(step)) {
-        *passed = step->job->model;
+static bool check_scoring(qq_task *task, const qq_found **passed) {
+    if (!task->batch->request->evaluation.text || *passed == task->job->model) return true;
+    if (qq_check_evaluation(task)) {
+        *passed = task->job->model;
         return true;
     }
-    qq_figures_clear(&step->job->figures);
+    qq_figures_clear(&task->job->figures);
     return false;
 }
 
@@ -173,9 +173,9 @@ bool qq_batch_check(qq_batch *batch, const qq_batch_request *request, qf_error *
     if (!find_jobs(batch, err)) return false;
     const qq_found *scorable = NULL;
     for (qq_job *job = batch->jobs; job < batch->jobs + batch->job_count; job++) {
-        qq_step step;
-        qq_step_end(&step, qq_step_begin(&step, batch, job, "checking") && check_job(&step) &&
-                               check_scoring(&step, &scorable));
+        qq_task task;
+        qq_task_end(&task, qq_task_begin(&task, batch, job, "checking") && check_job(&task) &&
+                               check_scoring(&task, &scorable));
         if (job->status == QQ_JOB_FAILED) request->observer.finished(request->observer.context, job);
     }
     batch->bytes_needed = peak_bytes(batch);

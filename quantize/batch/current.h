@@ -12,7 +12,7 @@ typedef enum {
 
 /* `planned` is the report of the conversion's dry run. Unless the output is current, `why` says what differs.
  * Reads both directories in full. */
-qq_standing qq_judge_output(const qq_step *step, const qq_source *source, const json_t *planned,
+qq_standing qq_judge_output(const qq_task *task, const qq_source *source, const json_t *planned,
                             qf_error *why);
 
 #endif

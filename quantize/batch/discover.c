@@ -61,13 +61,9 @@ static bool name_child(qf_path *child, const char *relative, const char *name, q
 
 static bool add_model(walker *walk, const char *relative, const char *path, size_t bytes, const char *problem,
                       qf_error *err) {
-    qq_discovery *found = walk->found;
     qf_path name;
-    if (!qq_name_model(&name, walk->real_root.text, relative, err)) return false;
-    if (!QF_RESERVE(found->models, found->capacity, found->count + 1, err)) return false;
-    qq_found *model = &found->models[found->count++];
-    *model = (qq_found){strdup(name.text), strdup(path), problem ? strdup(problem) : NULL, bytes};
-    return (model->name && model->path && (model->problem || !problem)) || qf_fail(err, "out of memory");
+    return qq_name_model(&name, walk->real_root.text, relative, err) &&
+           qq_discovery_add(walk->found, name.text, path, problem, bytes, err);
 }
 
 /* A folder that can't be read may hold models, so it is listed as one that failed. */
@@ -231,14 +227,4 @@ bool qq_discover(qq_discovery *found, const char *root, const char *output_root,
     json_decref(walk.visited);
     json_decref(walk.links);
     return ok && qq_settle_names(found, err);
-}
-
-void qq_discovery_release(qq_discovery *found) {
-    for (size_t i = 0; i < found->count; i++) {
-        free(found->models[i].name);
-        free(found->models[i].path);
-        free(found->models[i].problem);
-    }
-    free(found->models);
-    *found = (qq_discovery){0};
 }

@@ -2,7 +2,8 @@
 #ifndef QUANTIZE_BATCH_NAMING_H
 #define QUANTIZE_BATCH_NAMING_H
 
-#include "quantize/batch/discover.h"
+#include "formats/base/file.h"
+#include "quantize/batch/found.h"
 
 /* Names the model in root/relative: by `relative`, by the root's last part if `relative` is empty, or
  * as org/name in a Hugging Face cache. `root` is absolute and free of links. */

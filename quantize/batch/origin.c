@@ -15,17 +15,17 @@ static uint32_t extend(uint32_t crc, const char *text) {
     return qf_crc32_extend(crc, text, strlen(text) + 1);
 }
 
-static bool make_note(origin_note *note, const qq_step *step) {
-    const char *output = step->output.text, *name = basename(output);
+static bool make_note(origin_note *note, const qq_task *task) {
+    const char *output = task->output.text, *name = basename(output);
     qf_path root;
     qf_error too_long;
     json_t *manifest = qf_manifest_peek(output);
     char *source = json_dumps(json_object_get(manifest, "source"), JSON_COMPACT | JSON_SORT_KEYS);
-    bool ok = source && realpath(step->batch->request->root, root.text) &&
+    bool ok = source && realpath(task->batch->request->root, root.text) &&
               qf_path_format(&note->file, &too_long, "%.*s.%s.origin", (int)(name - output), output, name);
     if (ok)
         snprintf(note->text, sizeof note->text, "%08x\n",
-                 extend(extend(extend(0, root.text), step->job->model->name), source));
+                 extend(extend(extend(0, root.text), task->job->model->name), source));
     free(source);
     json_decref(manifest);
     return ok;
@@ -40,15 +40,15 @@ static bool is_written(const origin_note *note) {
     return same;
 }
 
-void qq_note_origin(const qq_step *step) {
+void qq_note_origin(const qq_task *task) {
     origin_note note;
-    FILE *file = make_note(&note, step) && !is_written(&note) ? fopen(note.file.text, "we") : NULL;
+    FILE *file = make_note(&note, task) && !is_written(&note) ? fopen(note.file.text, "we") : NULL;
     if (!file) return;
     fputs(note.text, file);
     fclose(file);
 }
 
-bool qq_has_same_origin(const qq_step *step) {
+bool qq_has_same_origin(const qq_task *task) {
     origin_note note;
-    return make_note(&note, step) && is_written(&note);
+    return make_note(&note, task) && is_written(&note);
 }

@@ -8,9 +8,9 @@
 #include "quantize/batch/task.h"
 
 /* For an output that is current. If this fails, replacing that output will take --force. */
-void qq_note_origin(const qq_step *step);
+void qq_note_origin(const qq_task *task);
 
 /* Whether the conversion that is there was last current for this root and model. */
-bool qq_has_same_origin(const qq_step *step);
+bool qq_has_same_origin(const qq_task *task);
 
 #endif

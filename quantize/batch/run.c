@@ -3,22 +3,22 @@
 #include "quantize/batch/origin.h"
 #include "quantize/batch/task.h"
 
-static bool convert(qq_step *step) {
-    qq_job *job = step->job;
+static bool convert(qq_task *task) {
+    qq_job *job = task->job;
     qq_figures_clear(&job->figures); /* they were only planned */
-    json_t *report = qq_convert(&step->conversion, &step->err);
-    bool ok = report && qq_figures_add(&job->figures, report, &step->err);
+    json_t *report = qq_convert(&task->conversion, &task->err);
+    bool ok = report && qq_figures_add(&job->figures, report, &task->err);
     json_decref(report);
     if (!ok) return false;
     qq_job_set_status(job, QQ_JOB_CONVERTED, NULL);
-    qq_note_origin(step);
+    qq_note_origin(task);
     return true;
 }
 
 static void make_current(qq_batch *batch, qq_job *job) {
     if (job->status != QQ_JOB_PENDING) return;
-    qq_step step;
-    qq_step_end(&step, qq_step_begin(&step, batch, job, "converting") && convert(&step));
+    qq_task task;
+    qq_task_end(&task, qq_task_begin(&task, batch, job, "converting") && convert(&task));
 }
 
 static void apply_limits(const qq_batch_request *request, qq_job *job) {

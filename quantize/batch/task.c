@@ -7,35 +7,35 @@
 #include <string.h>
 
 static bool pass_on_progress(void *context, double fraction) {
-    const qq_step *step = context;
-    const qq_batch_observer *observer = &step->batch->request->observer;
-    if (!observer->progress(observer->context, step->activity, step->job, fraction))
-        step->batch->cancelled = true;
-    return !step->batch->cancelled;
+    const qq_task *task = context;
+    const qq_batch_observer *observer = &task->batch->request->observer;
+    if (!observer->progress(observer->context, task->activity, task->job, fraction))
+        task->batch->cancelled = true;
+    return !task->batch->cancelled;
 }
 
-bool qq_step_begin(qq_step *step, qq_batch *batch, qq_job *job, const char *activity) {
+bool qq_task_begin(qq_task *task, qq_batch *batch, qq_job *job, const char *activity) {
     const qq_batch_request *request = batch->request;
-    *step = (qq_step){.batch = batch, .job = job, .activity = activity, .started = qr_now(), .sharers = 1};
-    step->recipe = qq_variant_recipe(job->variant, request->recipe);
-    step->conversion = (qq_conversion){.source = job->model->path,
-                                       .output = step->output.text,
-                                       .recipe = &step->recipe,
+    *task = (qq_task){.batch = batch, .job = job, .activity = activity, .started = qr_now(), .sharers = 1};
+    task->recipe = qq_variant_recipe(job->variant, request->recipe);
+    task->conversion = (qq_conversion){.source = job->model->path,
+                                       .output = task->output.text,
+                                       .recipe = &task->recipe,
                                        .force = request->force || job->replaces,
                                        .threads = request->threads,
-                                       .progress = {pass_on_progress, step},
+                                       .progress = {pass_on_progress, task},
                                        .note = request->note,
                                        .memo = &batch->memo};
-    return pass_on_progress(step, 0) && qq_job_output(&step->output, job, request->output_root, &step->err);
+    return pass_on_progress(task, 0) && qq_job_output(&task->output, job, request->output_root, &task->err);
 }
 
-void qq_step_end(qq_step *step, bool ok) {
-    step->job->seconds += (qr_now() - step->started) / (double)step->sharers;
+void qq_task_end(qq_task *task, bool ok) {
+    task->job->seconds += (qr_now() - task->started) / (double)task->sharers;
     if (ok) return;
-    if (step->batch->cancelled)
-        qq_job_set_status(step->job, QQ_JOB_INTERRUPTED, NULL);
+    if (task->batch->cancelled)
+        qq_job_set_status(task->job, QQ_JOB_INTERRUPTED, NULL);
     else
-        qq_job_set_status(step->job, QQ_JOB_FAILED, step->err.text);
+        qq_job_set_status(task->job, QQ_JOB_FAILED, task->err.text);
 }
 
 void qq_job_set_status(qq_job *job, qq_job_status status, const char *reason) {

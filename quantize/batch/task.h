@@ -15,13 +15,13 @@ typedef struct {
     qq_recipe recipe;
     qq_conversion conversion; /* its progress goes to the observer */
     qf_error err;
-} qq_step;
+} qq_task;
 
-/* Call qq_step_end whatever the result. */
-bool qq_step_begin(qq_step *step, qq_batch *batch, qq_job *job, const char *activity);
+/* Call qq_task_end whatever the result. */
+bool qq_task_begin(qq_task *task, qq_batch *batch, qq_job *job, const char *activity);
 
-/* Adds the time to the job's. Unless `ok`, the job is interrupted, or has failed for step->err. */
-void qq_step_end(qq_step *step, bool ok);
+/* Adds the time to the job's. Unless `ok`, the job is interrupted, or has failed for task->err. */
+void qq_task_end(qq_task *task, bool ok);
 
 void qq_job_set_status(qq_job *job, qq_job_status status, const char *reason);
 

@@ -6,7 +6,9 @@
 #include "quantize/calibrate/observe/corpus.h"
 #include "quantize/calibrate/observe/pooling.h"
 #include "quantize/calibrate/target/effects.h"
+#include "quantize/calibrate/target/study.h"
 #include "quantize/encode/sweep.h"
+#include "quantize/plan/plan.h"
 #include "runner/cli/terminal.h"
 
 #include <math.h>
@@ -61,7 +63,8 @@ static double likely_bound(const qq_statistics *held_out) {
 
 static bool try_budget(const qq_workspace *space, const qq_study *study, double budget,
                        qq_statistics *held_out, qf_error *err) {
-    return qq_allot_kl(space->plan, study->effects, budget, err) && qq_walk(space, study, held_out, err);
+    return qq_allot_kl(space->plan, study->effects, budget, err) &&
+           qq_walk(space, &study->head_moments, held_out, err);
 }
 
 /* The effects only predict the KL, so each choice is converted and measured, and the budget corrected by the
@@ -91,7 +94,7 @@ static bool choose_and_walk(const qq_workspace *space, const qq_study *study, qq
     if (qq_has_target(space->settings) &&
         !(qq_allot_size(space->plan, study->effects, err) && qq_warn_of_unmet_size(space->plan, err)))
         return false;
-    return qq_walk(space, study, held_out, err);
+    return qq_walk(space, &study->head_moments, held_out, err);
 }
 
 static bool record_result(const qq_workspace *space, const qq_statistics *held_out, qf_error *err) {
@@ -146,7 +149,7 @@ static void collect_nothing(void *context, const qq_band *band, const void *resu
 
 /* A weight that is not finite would show only hours later, or in the activations of some other tensor. */
 static bool check_weights(const qq_workspace *space, size_t threads, qf_error *err) {
-    qq_sweeper *sweeper = qq_sweeper_new(space->plan, threads, space->progress, err);
+    qq_sweeper *sweeper = qq_sweeper_new(qq_plan_items(space->plan), threads, space->progress, err);
     qq_pass pass = {.work = survey_band, .collect = collect_nothing, .result_size = sizeof(qq_summary)};
     bool ok = sweeper && qq_sweep(sweeper, &pass, err);
     qq_sweeper_free(sweeper);

@@ -3,6 +3,7 @@
 #include "quantize/command/commands.h"
 #include "quantize/command/interrupt.h"
 #include "quantize/command/tables.h"
+#include "quantize/eval/saved.h"
 #include "runner/generate/scoring.h"
 #include "runner/system/clock.h"
 

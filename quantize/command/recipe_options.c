@@ -19,8 +19,8 @@ static bool parse_override(void *recipe, const char *text, qf_error *err) {
     return qq_recipe_add_override(recipe, text, err);
 }
 
-static bool parse_steps(void *calibration, const char *text, qf_error *err) {
-    return qq_parse_steps(calibration, text, err);
+static bool parse_methods(void *calibration, const char *text, qf_error *err) {
+    return qq_parse_methods(calibration, text, err);
 }
 
 static bool parse_destination(void *for_gguf, const char *text, qf_error *err) {
@@ -74,7 +74,7 @@ cli_recipe_table cli_recipe_options(qq_recipe *recipe, const char **replayed) {
          "tokens to fit on (default 32768; 16384 for self)", .min = QQ_MIN_CALIBRATION_TOKENS,
          .max = QQ_MAX_CALIBRATION_TOKENS},
         {"steps", 0, CLI_CUSTOM, calibration, "LIST",
-         "calibrate with only some of search,feedback,correction,scaling,rotation", .parse = parse_steps},
+         "calibrate with only some of search,feedback,correction,scaling,rotation", .parse = parse_methods},
         {"outliers", 0, CLI_NUMBER, &calibration->outlier_share, "FRACTION",
          "keep this share of each matrix's columns in f16, such as 0.005", .max = QQ_MAX_OUTLIER_SHARE,
          .given = &calibration->outliers_given},

@@ -10,7 +10,7 @@
 enum { LINE_WIDTH = 100 };
 
 /* Prints a paragraph, breaking its lines at spaces. */
-static void print_wrapped(void *unused, const char *text) {
+static void print_paragraph(void *unused, const char *text) {
     (void)unused;
     while (*text) {
         size_t length = strcspn(text, " ");
@@ -24,9 +24,9 @@ static void print_wrapped(void *unused, const char *text) {
 
 static void print_verdict(const qq_sheet *sheet) {
     printf("Verdict: %s\n", sheet->verdict.headline);
-    print_wrapped(NULL, sheet->verdict.reason);
+    print_paragraph(NULL, sheet->verdict.reason);
     if (!sheet->eval) cli_print_row("To measure it: %s", qq_eval_command(sheet->directory).text);
-    print_wrapped(NULL, sheet->verdict.thresholds);
+    print_paragraph(NULL, sheet->verdict.thresholds);
     putchar('\n');
 }
 
@@ -34,7 +34,7 @@ static void print_quality(const json_t *eval) {
     qq_quality quality = qq_describe_quality(eval);
     for (const qq_quality_row *row = quality.rows; row->label; row++)
         cli_print_row("%-26s %s", row->label, row->value.text);
-    print_wrapped(NULL, quality.method);
+    print_paragraph(NULL, quality.method);
     putchar('\n');
 }
 
@@ -78,7 +78,7 @@ static void print_comparison(const qq_sheets *sheets) {
                       brief.perplexity.text, warnings, sheet->verdict.headline, sheet->directory);
     }
     putchar('\n');
-    qq_each_comparison_note(sheets, print_wrapped, NULL);
+    qq_each_comparison_note(sheets, print_paragraph, NULL);
 }
 
 static int print_json(const qq_sheets *sheets) {

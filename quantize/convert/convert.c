@@ -6,11 +6,13 @@
 #include "formats/store/manifest.h"
 #include "quantize/base/json_build.h"
 #include "quantize/calibrate/calibrate.h"
-#include "quantize/calibrate/fit/layout.h"
+#include "quantize/calibrate/planning.h"
 #include "quantize/convert/destination.h"
+#include "quantize/convert/planning.h"
 #include "quantize/convert/report.h"
 #include "quantize/plan/types.h"
 #include "quantize/recipe/recipe_file.h"
+#include "quantize/source/converted.h"
 #include "quantize/source/provenance.h"
 #include "quantize/source/runnable.h"
 #include "runner/text/tokenizer.h"
@@ -28,7 +30,7 @@ enum { MOST_TABLED_BYTES = 20 << 20 };
 typedef struct {
     qq_plan plan;
     qf_output output;
-    qq_stash stash;
+    qq_cache cache;
     qq_outcome *outcomes; /* [plan.item_count] */
     json_t *manifest, *report;
 } convert_job;
@@ -127,9 +129,17 @@ static bool write_report(convert_job *job, qf_error *err) {
     return job->report && write_json(job, QQ_REPORT_NAME, job->report, err);
 }
 
+static json_t *types_json(const qq_plan *plan) {
+    json_t *types = json_object();
+    for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
+        types =
+            qq_json_set(types, item->entry->name, json_string(qq_name_type(qq_type_of(&item->target)).text));
+    return types;
+}
+
 static bool write_recipe(convert_job *job, qf_error *err) {
     if (!job->plan.calibration) return true;
-    json_t *recipe = qq_recipe_file_json(&job->plan);
+    json_t *recipe = qq_recipe_file_json(job->plan.recipe, types_json(&job->plan));
     bool ok = write_json(job, QQ_RECIPE_NAME, recipe, err);
     json_decref(recipe);
     return ok;
@@ -150,16 +160,16 @@ static qq_note_fn *note_of(const qq_conversion *conversion) {
     return conversion->note ? conversion->note : say_nothing;
 }
 
-/* The stash holds weights, so it is for its owner alone. It goes again if nothing was saved. */
+/* The cache holds weights, so it is for its owner alone. It goes again if nothing was saved. */
 static bool calibrate(convert_job *job, const qq_conversion *conversion, qf_error *err) {
     if (!qq_plan_calibrates(&job->plan)) return true;
-    qq_workspace space = {&job->plan, &conversion->recipe->calibration, &job->stash, conversion->progress,
+    qq_workspace space = {&job->plan, &conversion->recipe->calibration, &job->cache, conversion->progress,
                           .note = note_of(conversion)};
-    if (!qq_stash_open(&job->stash, &job->output, conversion->memo, err)) return false;
-    const char *stash = job->stash.directory.text;
-    mkdir(stash, 0700);
+    if (!qq_cache_open(&job->cache, &job->output, conversion->memo, err)) return false;
+    const char *cache = job->cache.directory.text;
+    mkdir(cache, 0700);
     bool ok = qq_calibrate(space, conversion->source, conversion->threads, err);
-    rmdir(stash);
+    rmdir(cache);
     return ok;
 }
 
@@ -212,8 +222,8 @@ json_t *qq_convert(const qq_conversion *conversion, qf_error *err) {
         else if (write_directory(&job, source, conversion, err))
             report = json_incref(job.report);
     }
-    qq_stash_close(&job.stash);
-    if (job.report && report) qq_stash_discard(&job.output);
+    qq_cache_close(&job.cache);
+    if (job.report && report) qq_cache_discard(&job.output);
     qf_output_end(&job.output);
     json_decref(job.report);
     json_decref(job.manifest);

@@ -2,8 +2,8 @@
 #ifndef QUANTIZE_CONVERT_CONVERT_H
 #define QUANTIZE_CONVERT_CONVERT_H
 
+#include "quantize/base/progress.h"
 #include "quantize/calibrate/observe/workspace.h"
-#include "quantize/encode/sweep.h"
 
 typedef struct {
     const char *source; /* anything that qq_open_store takes, but a converted directory */
@@ -19,7 +19,7 @@ typedef struct {
 
 /* Returns the report as saved, warnings included. On failure returns NULL, and the output is either
  * as it was or, if only the last sync failed, complete. A calibration that did not end
- * leaves its stash, from which the same conversion resumes. */
+ * leaves its cache, from which the same conversion resumes. */
 json_t *qq_convert(const qq_conversion *conversion, qf_error *err);
 
 #endif

@@ -3,6 +3,7 @@
 #include "formats/base/tree.h"
 #include "formats/open/open.h"
 #include "formats/store/manifest.h"
+#include "quantize/source/converted.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -26,34 +27,6 @@ bool qq_replace_nothing(const char *directory, qf_error *err) {
            qf_fail(err, "%s already holds a conversion; add --force to replace it", directory);
 }
 
-bool qq_is_our_evaluation(const char *path) {
-    static const char start[] = "{\n \"kl_mean\"", key[] = "\"manifest_crc32\"";
-    qf_mapping file;
-    qf_error unreadable;
-    if (!qf_map_file(&file, path, &unreadable)) return false;
-    bool is_ours = memcmp(file.data, start, qf_min(file.size, strlen(start))) == 0 ||
-                   memmem(file.data, file.size, key, strlen(key));
-    qf_unmap_file(&file);
-    return is_ours;
-}
-
-static const json_t *record_of(const json_t *manifest, const char *name) {
-    return qf_json_get(qf_json_get(manifest, "files"), name);
-}
-
-static bool is_as_recorded(const char *directory, const json_t *manifest, const char *name) {
-    qf_mapping file = {0};
-    qf_error unreadable;
-    bool same =
-        qf_map_in(&file, directory, name, &unreadable) && qq_is_recorded(&file, record_of(manifest, name));
-    qf_unmap_file(&file);
-    return same;
-}
-
-bool qq_is_edited(const char *directory, const json_t *manifest, const char *name) {
-    return qf_is_editable(name) && qf_has_file(directory, name) && !is_as_recorded(directory, manifest, name);
-}
-
 /* An earlier conversion, and what is to replace it. */
 typedef struct {
     const char *directory;
@@ -75,7 +48,7 @@ static bool evaluation_holds(const replacement *r) {
 static bool stays(const replacement *r, const char *name, const char *path) {
     if (strcmp(name, QF_MANIFEST_NAME) == 0 || strcmp(name, QQ_EVAL_DRAFT_NAME) == 0) return false;
     if (strcmp(name, QQ_EVAL_NAME) == 0) return !qq_is_our_evaluation(path) || evaluation_holds(r);
-    return !record_of(r->old_manifest, name) || qf_is_directory(path) ||
+    return !qq_file_record(r->old_manifest, name) || qf_is_directory(path) ||
            qq_is_edited(r->directory, r->old_manifest, name);
 }
 
@@ -91,7 +64,7 @@ static bool equals_companion(const char *path, const qq_companion *companion) {
 /* An edit goes on only over the text that it was made from: another model's template would be wrong. */
 static bool fits_in(const replacement *r, const char *name, const char *path, qf_error *err) {
     const qq_companion *coming = qq_find_companion(r->companions, name);
-    const json_t *record = record_of(r->old_manifest, name);
+    const json_t *record = qq_file_record(r->old_manifest, name);
     if (record && qf_is_editable(name))
         return (coming && qq_companion_is_recorded(coming, record)) ||
                qf_fail(
@@ -99,7 +72,7 @@ static bool fits_in(const replacement *r, const char *name, const char *path, qf
                    "%s was edited, and this source doesn't have the text that it was edited from; move it "
                    "away, and put it back afterwards if it still applies",
                    path);
-    return (!coming && !record_of(r->manifest, name)) ||
+    return (!coming && !qq_file_record(r->manifest, name)) ||
            qf_fail(err, "%s was added, and the new conversion has a file of that name; move it away", path);
 }
 
@@ -137,24 +110,4 @@ bool qq_can_keep_users_files(const char *directory, const qq_companions *compani
 bool qq_keep_users_files(const qf_output *output, const qq_companions *companions, const json_t *manifest,
                          qq_note_fn *note, qf_error *err) {
     return settle_entries((replacement){output->target.text, NULL, companions, output, manifest, note}, err);
-}
-
-static void restrict_to_file(const qf_output *output, const qf_store *store, const char *name) {
-    qf_path path;
-    qf_error was_opened;
-    if (qf_path_join(&path, store->directory.text, name, &was_opened)) qf_output_restrict(output, path.text);
-}
-
-void qq_restrict_to_source(const qf_output *output, const qq_source *source) {
-    const qf_store *store = &source->store;
-    qf_output_restrict(output, store->directory.text);
-    for (size_t i = 0; i < store->file_count; i++) restrict_to_file(output, store, store->files[i].name);
-    if (store->adapter) {
-        qf_output_restrict(output, store->adapter->directory.text);
-        restrict_to_file(output, store->adapter, store->adapter->files[0].name);
-    }
-    for (size_t i = 0; i < source->companions.count; i++) {
-        const char *name = source->companions.files[i].name;
-        if (!json_object_get(store->implied_files, name)) restrict_to_file(output, store, name);
-    }
 }

@@ -3,22 +3,14 @@
 #define QUANTIZE_CONVERT_DESTINATION_H
 
 #include "formats/base/output.h"
-#include "quantize/calibrate/observe/workspace.h"
-
-#define QQ_EVAL_NAME "eval.json"
-#define QQ_EVAL_DRAFT_NAME ".eval.json.qquant-new" /* a killed run may leave it */
+#include "quantize/base/progress.h"
+#include "quantize/source/companions.h"
 
 /* A qf_replace_check that accepts an earlier conversion, even a damaged one. */
 bool qq_replace_conversion(const char *directory, qf_error *err);
 
 /* One that accepts nothing, and says whether --force would help. */
 bool qq_replace_nothing(const char *directory, qf_error *err);
-
-/* Whether a file is an evaluation that qquant saved, or the start of one. Other tools use its name too. */
-bool qq_is_our_evaluation(const char *path);
-
-/* Whether a file that the manifest lists is editable, is there, and is no longer as converted. */
-bool qq_is_edited(const char *directory, const json_t *manifest, const char *name);
 
 /* Fails if a file that the user edited or added would have to give way to one of these, or was edited from
  * another text than the one that they now have. Passes where there is no conversion. */
@@ -28,8 +20,5 @@ bool qq_can_keep_users_files(const char *directory, const qq_companions *compani
  * sealed. Call it last before committing. `note` gets each edit that is kept. */
 bool qq_keep_users_files(const qf_output *output, const qq_companions *companions, const json_t *manifest,
                          qq_note_fn *note, qf_error *err);
-
-/* Makes an output no more readable than the directory and the files that it is made from. */
-void qq_restrict_to_source(const qf_output *output, const qq_source *source);
 
 #endif

@@ -1,10 +1,9 @@
 #include "quantize/convert/report.h"
 
-#include "formats/store/manifest.h"
 #include "quantize/base/json_build.h"
 #include "quantize/plan/trained.h"
 #include "quantize/plan/types.h"
-#include "quantize/recipe/recipe_file.h"
+#include "quantize/source/inspect.h"
 
 #include <string.h>
 
@@ -111,11 +110,6 @@ static json_t *skipped_json(const qq_plan *plan) {
     return skipped;
 }
 
-bool qq_is_left_out_of_report(const char *file) {
-    return strcmp(file, QQ_REPORT_NAME) == 0 || strcmp(file, QQ_RECIPE_NAME) == 0 ||
-           strcmp(file, QF_TOKENIZER_TABLES_NAME) == 0;
-}
-
 static json_t *files_json(const qq_plan *plan) {
     const qq_companions *companions = &plan->source->companions;
     json_t *files = json_object();
@@ -160,32 +154,5 @@ json_t *qq_report_make(const qq_plan *plan, const qq_outcome *outcomes, qf_error
     report = qq_json_set(report, "tensors", tensors_json(plan, outcomes));
     report = qq_json_set(report, "skipped", skipped_json(plan));
     if (!report) qf_set_error(err, "out of memory");
-    return report;
-}
-
-static json_t *parse_report(const qf_mapping *file, const json_t *listing, qf_error *err) {
-    size_t crc;
-    if (qf_json_to_size(qf_json_get(listing, "crc32"), &crc) && crc == qf_crc32(file->data, file->size))
-        return qf_json_parse(file->data, file->size, 0, err);
-    qf_set_error(err, "its checksum is not the manifest's, so it was damaged or edited; convert again");
-    return NULL;
-}
-
-json_t *qq_report_load(const char *directory, qf_error *err) {
-    if (!qf_has_file(directory, QF_MANIFEST_NAME)) {
-        qf_set_error(err, "%s is not a converted directory (no %s in it); `qquant convert` makes one",
-                     directory, QF_MANIFEST_NAME);
-        return NULL;
-    }
-    json_t *manifest = qf_manifest_load(directory, err), *report = NULL;
-    qf_path path;
-    qf_mapping file = {0};
-    if (manifest && qf_path_join(&path, directory, QQ_REPORT_NAME, err) &&
-        qf_map_file(&file, path.text, err)) {
-        report = parse_report(&file, qf_json_get(qf_json_get(manifest, "files"), QQ_REPORT_NAME), err);
-        if (!report) qf_add_context(err, "%s", path.text);
-    }
-    qf_unmap_file(&file);
-    json_decref(manifest);
     return report;
 }

@@ -4,6 +4,7 @@
 #include "formats/store/checksums.h"
 #include "formats/store/manifest.h"
 #include "pack/half.h"
+#include "quantize/plan/plan.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -105,8 +106,9 @@ static void collect_outcome(void *context, const qq_band *band, const void *resu
 }
 
 static bool run_passes(weights_job *job, qq_sweeper *sweeper, qf_error *err) {
-    double survey_cost = SURVEY_COST * (double)qq_sweep_bytes(job->plan, needs_survey);
-    double survey_share = survey_cost / (survey_cost + (double)qq_sweep_bytes(job->plan, NULL));
+    double survey_cost = SURVEY_COST * (double)qq_sweep_bytes(qq_plan_items(job->plan), needs_survey);
+    double survey_share =
+        survey_cost / (survey_cost + (double)qq_sweep_bytes(qq_plan_items(job->plan), NULL));
     qq_pass survey = {needs_survey, survey_band, collect_summary, job, sizeof(qq_summary), 0, survey_share};
     qq_pass write = {NULL, write_band, collect_outcome, job, sizeof(band_result), survey_share, 1};
     return qq_sweep(sweeper, &survey, err) && widen_where_f16_fails(job, err) &&
@@ -128,7 +130,7 @@ bool qq_write_weights(qq_plan *plan, const char *directory, size_t threads, qq_p
                       qq_outcome *outcomes, qf_error *err) {
     weights_job job = {.plan = plan, .outcomes = outcomes};
     job.summaries = qf_alloc(plan->item_count, sizeof *job.summaries, err);
-    qq_sweeper *sweeper = job.summaries ? qq_sweeper_new(plan, threads, progress, err) : NULL;
+    qq_sweeper *sweeper = job.summaries ? qq_sweeper_new(qq_plan_items(plan), threads, progress, err) : NULL;
     bool ok = sweeper && write_files(&job, sweeper, directory, err);
     for (size_t i = 0; i < plan->file_count; i++) qf_writer_close(&job.files[i]);
     qq_sweeper_free(sweeper);

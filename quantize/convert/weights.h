@@ -3,6 +3,7 @@
 #define QUANTIZE_CONVERT_WEIGHTS_H
 
 #include "quantize/encode/sweep.h"
+#include "quantize/plan/plan.h"
 
 /* What became of one item. */
 typedef struct {

@@ -3,7 +3,7 @@
 #include "pack/half.h"
 #include "pack/sketch.h"
 #include "pack/transform.h"
-#include "quantize/plan/head_sketch.h"
+#include "quantize/encode/copy.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -235,6 +235,19 @@ static bool copy_tile(const qq_band *band, size_t first, const float *values, co
                    band->item->entry->name, band->source.encoding->name);
 }
 
+/* Overwrites the values. */
+static void sketch_tile(const qq_item *item, const qf_buffer *encoded, size_t tile, float *values,
+                        void *scratch) {
+    qf_buffer sketch = qf_sketch_buffer(encoded);
+    size_t cols = sketch.tensor.cols, rows = qf_tile_rows(sketch.tensor.rows, tile);
+    for (float *row = values; row < values + rows * cols; row += cols)
+        for (size_t col = 0; col < cols; col++) {
+            float centered = row[col] - item->sketch_center[col];
+            row[col] = isfinite(centered) ? centered : 0;
+        }
+    qq_round_tile(&(qq_rounding){0}, &sketch, tile, values, scratch);
+}
+
 bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scratch, qf_buffer *encoded,
                     qq_errors *errors, qf_error *err) {
     scratch_layout at = lay_out_scratch(band->item);
@@ -266,7 +279,7 @@ bool qq_encode_band(const qq_band *band, const qq_rounding *rounding, void *scra
             measure_row(band, row, values, &encoded->tensor, row, scratch, &at, errors);
         }
         if (description.has_sketch)
-            qq_sketch_tile(band->item, encoded, first / QF_TILE_ROWS, tile, scratch_at(scratch, at.rounding));
+            sketch_tile(band->item, encoded, first / QF_TILE_ROWS, tile, scratch_at(scratch, at.rounding));
     }
     return true;
 }

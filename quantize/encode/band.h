@@ -2,9 +2,9 @@
 #ifndef QUANTIZE_ENCODE_BAND_H
 #define QUANTIZE_ENCODE_BAND_H
 
+#include "quantize/encode/item.h"
 #include "quantize/encode/measure.h"
 #include "quantize/encode/rounding.h"
-#include "quantize/plan/plan.h"
 #include "quantize/source/magnitudes.h"
 
 typedef struct {

@@ -21,7 +21,7 @@ typedef struct {
 } band_task;
 
 struct qq_sweeper {
-    const qq_plan *plan;
+    qq_items list;
     qq_progress progress;
     qr_pool *pool;
     uint8_t *scratch;
@@ -39,9 +39,9 @@ static size_t row_bytes(const qq_item *item) {
     return item->entry->bytes / item->source.rows;
 }
 
-static bool find_scratch_bytes(const qq_plan *plan, size_t *bytes, qf_error *err) {
-    for (size_t i = 0; i < plan->item_count; i++) {
-        const qq_item *item = &plan->items[i];
+static bool find_scratch_bytes(qq_items list, size_t *bytes, qf_error *err) {
+    for (size_t i = 0; i < list.count; i++) {
+        const qq_item *item = &list.items[i];
         size_t needed = qq_band_scratch_bytes(item);
         if (needed > SCRATCH_BYTES || qq_band_rows(item) * row_bytes(item) > ROUND_BYTES)
             return qf_fail(err, "tensor %s has rows of %zu weights, too wide to convert in %d MiB",
@@ -53,7 +53,7 @@ static bool find_scratch_bytes(const qq_plan *plan, size_t *bytes, qf_error *err
 
 static bool start_workers(qq_sweeper *sweeper, size_t threads, qf_error *err) {
     sweeper->scratch_bytes = 1;
-    if (!find_scratch_bytes(sweeper->plan, &sweeper->scratch_bytes, err)) return false;
+    if (!find_scratch_bytes(sweeper->list, &sweeper->scratch_bytes, err)) return false;
     size_t most = qf_min(ROUND_BANDS, SCRATCH_BYTES / sweeper->scratch_bytes);
     sweeper->pool = qr_pool_new(qf_min(threads ? threads : qr_default_threads(), most), err);
     if (!sweeper->pool) return false;
@@ -61,10 +61,10 @@ static bool start_workers(qq_sweeper *sweeper, size_t threads, qf_error *err) {
     return sweeper->scratch != NULL;
 }
 
-qq_sweeper *qq_sweeper_new(const qq_plan *plan, size_t threads, qq_progress progress, qf_error *err) {
+qq_sweeper *qq_sweeper_new(qq_items list, size_t threads, qq_progress progress, qf_error *err) {
     qq_sweeper *sweeper = qf_alloc(1, sizeof *sweeper, err);
     if (!sweeper) return NULL;
-    sweeper->plan = plan;
+    sweeper->list = list;
     sweeper->progress = progress;
     if (start_workers(sweeper, threads, err)) return sweeper;
     qq_sweeper_free(sweeper);
@@ -79,10 +79,10 @@ void qq_sweeper_free(qq_sweeper *sweeper) {
     free(sweeper);
 }
 
-size_t qq_sweep_bytes(const qq_plan *plan, bool (*wants)(const qq_item *item)) {
+size_t qq_sweep_bytes(qq_items list, bool (*wants)(const qq_item *item)) {
     size_t bytes = 0;
-    for (size_t i = 0; i < plan->item_count; i++)
-        if (!wants || wants(&plan->items[i])) bytes += plan->items[i].entry->bytes;
+    for (size_t i = 0; i < list.count; i++)
+        if (!wants || wants(&list.items[i])) bytes += list.items[i].entry->bytes;
     return bytes;
 }
 
@@ -109,9 +109,9 @@ static bool gather_round(qq_sweeper *sweeper, qf_error *err) {
     for (size_t col = 0; col < copy.cols; col++) {
         memcpy(sweeper->gathered + col * length, from + col * stride, length);
         if ((col + 1) % cols_between_releases == 0)
-            qq_source_release_entry(sweeper->plan->source, item->entry);
+            qq_source_release_entry(sweeper->list.source, item->entry);
     }
-    qq_source_release_entry(sweeper->plan->source, item->entry);
+    qq_source_release_entry(sweeper->list.source, item->entry);
     for (size_t i = 0; i < sweeper->task_count; i++) {
         qq_band *band = &sweeper->tasks[i].band;
         band->source = copy;
@@ -122,8 +122,8 @@ static bool gather_round(qq_sweeper *sweeper, qf_error *err) {
 
 /* Sets `band` to the next one that the pass wants, without taking it. False at the end. */
 static bool peek_band(qq_sweeper *sweeper, qq_band *band) {
-    for (; sweeper->next_item < sweeper->plan->item_count; sweeper->next_item++, sweeper->next_row = 0) {
-        const qq_item *item = &sweeper->plan->items[sweeper->next_item];
+    for (; sweeper->next_item < sweeper->list.count; sweeper->next_item++, sweeper->next_row = 0) {
+        const qq_item *item = &sweeper->list.items[sweeper->next_item];
         size_t first = sweeper->next_row;
         if (first == item->source.rows || (sweeper->pass->wants && !sweeper->pass->wants(item))) continue;
         *band = (qq_band){item, first, qf_min(qq_band_rows(item), item->source.rows - first), item->source,
@@ -175,7 +175,7 @@ static bool run_round(qq_sweeper *sweeper, size_t *done, qf_error *err) {
         sweeper->pass->collect(sweeper->pass->context, &task->band, result_of(sweeper, i));
         *done += qq_band_source_bytes(&task->band).size;
         if (i == 0 || task->band.first == 0)
-            qq_source_release_entry(sweeper->plan->source, task->band.item->entry);
+            qq_source_release_entry(sweeper->list.source, task->band.item->entry);
     }
     return true;
 }
@@ -187,7 +187,7 @@ static bool report_progress(const qq_sweeper *sweeper, double share_of_pass, qf_
 }
 
 bool qq_sweep(qq_sweeper *sweeper, const qq_pass *pass, qf_error *err) {
-    size_t total = qq_sweep_bytes(sweeper->plan, pass->wants), done = 0;
+    size_t total = qq_sweep_bytes(sweeper->list, pass->wants), done = 0;
     sweeper->pass = pass;
     sweeper->next_item = sweeper->next_row = 0;
     sweeper->results = qf_alloc(ROUND_BANDS, pass->result_size, err);

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_EVAL_REFERENCE_H
 #define QUANTIZE_EVAL_REFERENCE_H
 
-#include "quantize/eval/eval.h"
+#include "quantize/eval/evaluation.h"
 #include "runner/generate/scoring.h"
 
 typedef struct {

@@ -1,10 +1,10 @@
-/* eval.json. It is outside the manifest, and names the weights it describes by the manifest's checksum. */
-#include "quantize/eval/eval.h"
+#include "quantize/eval/saved.h"
+#include "formats/base/output.h"
+#include "quantize/source/converted.h"
 
 #include "formats/base/text.h"
 #include "formats/base/write.h"
 #include "formats/store/manifest.h"
-#include "quantize/convert/destination.h"
 #include "runner/generate/scoring.h"
 
 #include <stdlib.h>

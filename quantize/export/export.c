@@ -1,17 +1,17 @@
 /* What all formats share: opening the model, and guarding and staging the output. */
+#include "quantize/export/export.h"
+
 #include "formats/open/bind.h"
-#include "quantize/export/format.h"
+#include "quantize/audit/files.h"
+#include "quantize/audit/identity.h"
+#include "quantize/source/converted.h"
 
 #include "formats/model/bitnet.h"
 #include "formats/store/manifest.h"
-#include "quantize/convert/destination.h"
-#include "quantize/convert/report.h"
 #include "quantize/source/open.h"
-#include "quantize/verify/verify.h"
 
 #include <fnmatch.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <unistd.h>
 
 static const qq_export_format *const formats[] = {&qq_gguf_format, &qq_safetensors_format,
@@ -23,31 +23,6 @@ const qq_export_format *qq_export_format_at(size_t index) {
 
 const char *qq_export_format_name(size_t index) {
     return index < QF_COUNT(formats) ? formats[index]->name : NULL;
-}
-
-bool qq_export_advance(const qq_export_job *job, size_t bytes, qf_error *err) {
-    job->result->bytes += bytes;
-    double done = (double)job->result->bytes / (double)job->planned_bytes;
-    return qq_report_progress(job->progress, done, err);
-}
-
-void qq_export_count_tensor(const qq_export_job *job, const char *name, const qq_errors *errors) {
-    qq_export_result *result = job->result;
-    result->tensors++;
-    if (errors->max_error == 0) return;
-    result->rounded_tensors++;
-    if (qq_relative_error(errors) < qq_relative_error(&result->worst)) return;
-    result->worst = *errors;
-    snprintf(result->worst_name, sizeof result->worst_name, "%s", name);
-}
-
-void qq_export_release_rows(const qf_tensor *t, size_t first, size_t end) {
-    for (qf_part part = 0; part < QF_PART_COUNT; part++) {
-        if (!qf_part_bytes(t, part) || qf_is_shared_part(t, part)) continue;
-        size_t from = qf_part_offset(t, part, first);
-        size_t to = end == t->rows ? qf_part_bytes(t, part) : qf_part_offset(t, part, end);
-        qf_release_pages(t->part[part] + from, to - from);
-    }
 }
 
 static bool open_model(qq_source *source, const qq_export_request *request, qf_error *err) {

@@ -3,8 +3,19 @@
 #define QUANTIZE_EXPORT_FORMAT_H
 
 #include "formats/base/output.h"
-#include "quantize/export/export.h"
+#include "quantize/base/progress.h"
+#include "quantize/encode/measure.h"
 #include "quantize/source/source.h"
+
+typedef struct qq_export_format qq_export_format;
+
+typedef struct {
+    size_t tensors, bytes;  /* bytes of tensors alone */
+    size_t rounded_tensors; /* those that the format could not hold exactly */
+    char worst_name[128];   /* the one of those with the largest relative error */
+    qq_errors worst;
+    json_t *warnings; /* an array of strings; release it even on failure */
+} qq_export_result;
 
 typedef struct {
     const qq_source *source; /* bound, and checked against its checksums before anything is written */

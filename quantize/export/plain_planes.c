@@ -4,14 +4,14 @@
 #include "formats/open/open.h"
 #include "formats/store/manifest.h"
 #include "quantize/base/json_build.h"
-#include "quantize/convert/report.h"
 #include "quantize/export/directory.h"
 #include "quantize/export/plain_tensor.h"
+#include "quantize/source/converted.h"
 
 /* What goes where */
 
 static bool fits_planes(const qf_tensor *t) {
-    return t->encoding == &qf_ternary && qf_row_groups(t) == 1 && !qf_is_wrapped(t);
+    return t->encoding == &qf_ternary && qf_row_groups(t) == 1 && !qf_is_transformed(t);
 }
 
 /* NULL when the slot stays empty. A tied table that fits planes is stored twice, since the embedding

@@ -14,9 +14,9 @@ static const double grid_slack = 0.035;
 
 /* x is linear, and y logarithmic. The ranges start as the data's and are then widened to round figures. */
 typedef struct {
-    double x_low, x_high, x_step;
+    double x_low, x_high, x_spacing;
     double y_low, y_high; /* in decades */
-    double y_step;        /* between grid lines */
+    double y_spacing;     /* between grid lines */
     double right, bottom;
 } plot;
 
@@ -37,21 +37,21 @@ static void include_point(plot *p, double x, double y) {
 
 /* 1, 2 or 5 times a power of ten. */
 static double grid_value(double decades) {
-    static const double steps[] = {1, 2, 5};
+    static const double digits[] = {1, 2, 5};
     double thirds = round(3 * decades), power = floor(thirds / 3);
-    return steps[(int)(thirds - 3 * power)] * pow(10, power);
+    return digits[(int)(thirds - 3 * power)] * pow(10, power);
 }
 
-/* Makes room for about `ticks` steps of 1, 2 or 5 times a power of ten. */
+/* Makes room for about `ticks` intervals of 1, 2 or 5 times a power of ten. */
 static void round_ranges(plot *p, double ticks) {
     double span = p->x_high > p->x_low ? p->x_high - p->x_low : p->x_high;
     double wanted = fmax(1, span / ticks), unit = pow(10, floor(log10(wanted)));
-    p->x_step = unit * (wanted > 5 * unit ? 10 : wanted > 2 * unit ? 5 : wanted > unit ? 2 : 1);
-    p->x_low = floor(p->x_low / p->x_step) * p->x_step;
-    p->x_high = fmax(ceil(p->x_high / p->x_step) * p->x_step, p->x_low + p->x_step);
-    p->y_step = p->y_high - p->y_low < 2 ? 1.0 / 3 : ceil((p->y_high - p->y_low) / 10);
-    p->y_low = log10(grid_value(floor((p->y_low - grid_slack) / p->y_step) * p->y_step));
-    p->y_high = log10(grid_value(ceil((p->y_high + grid_slack) / p->y_step) * p->y_step));
+    p->x_spacing = unit * (wanted > 5 * unit ? 10 : wanted > 2 * unit ? 5 : wanted > unit ? 2 : 1);
+    p->x_low = floor(p->x_low / p->x_spacing) * p->x_spacing;
+    p->x_high = fmax(ceil(p->x_high / p->x_spacing) * p->x_spacing, p->x_low + p->x_spacing);
+    p->y_spacing = p->y_high - p->y_low < 2 ? 1.0 / 3 : ceil((p->y_high - p->y_low) / 10);
+    p->y_low = log10(grid_value(floor((p->y_low - grid_slack) / p->y_spacing) * p->y_spacing));
+    p->y_high = log10(grid_value(ceil((p->y_high + grid_slack) / p->y_spacing) * p->y_spacing));
 }
 
 static double x_at(const plot *p, double x) {
@@ -73,13 +73,13 @@ static void begin_plot(FILE *out, const plot *p, double x_unit, const char *x_ti
     fprintf(out, "<text x=\"0\" y=\"11\">%s</text>\n", y_title);
     fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%s</text>\n", (LEFT + p->right) / 2,
             p->bottom + 35, x_title);
-    for (long i = 0; i <= lround((p->y_high - p->y_low) / p->y_step); i++) {
-        double value = grid_value(p->y_low + (double)i * p->y_step), y = height_of(p, log10(value));
+    for (long i = 0; i <= lround((p->y_high - p->y_low) / p->y_spacing); i++) {
+        double value = grid_value(p->y_low + (double)i * p->y_spacing), y = height_of(p, log10(value));
         fprintf(out, "<path class=\"grid\" d=\"M%d %.1fH%.1f\"/>", LEFT, y, p->right);
         fprintf(out, "<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%g</text>\n", LEFT - 8, y + 4, value);
     }
-    for (long i = 0; i <= lround((p->x_high - p->x_low) / p->x_step); i++) {
-        double value = p->x_low + (double)i * p->x_step, x = x_at(p, value);
+    for (long i = 0; i <= lround((p->x_high - p->x_low) / p->x_spacing); i++) {
+        double value = p->x_low + (double)i * p->x_spacing, x = x_at(p, value);
         fprintf(out, "<path class=\"grid\" d=\"M%.1f %.1fv5\"/>", x, p->bottom);
         fprintf(out, "<text x=\"%.1f\" y=\"%.1f\" text-anchor=\"middle\">%g</text>\n", x, p->bottom + 18,
                 value / x_unit);

@@ -2,8 +2,8 @@
 #include "formats/base/write.h"
 #include "formats/store/manifest.h"
 #include "quantize/base/stamp.h"
-#include "quantize/convert/report.h"
 #include "quantize/page/page.h"
+#include "quantize/source/converted.h"
 
 #include <fnmatch.h>
 #include <libgen.h>

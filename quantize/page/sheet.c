@@ -1,8 +1,8 @@
 #include "quantize/page/sheet.h"
 
 #include "quantize/base/json_build.h"
-#include "quantize/convert/destination.h"
-#include "quantize/convert/report.h"
+#include "quantize/eval/saved.h"
+#include "quantize/source/converted.h"
 
 #include <float.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef QUANTIZE_PAGE_VERDICT_H
 #define QUANTIZE_PAGE_VERDICT_H
 
-#include "quantize/eval/eval.h"
+#include "quantize/eval/saved.h"
 #include "quantize/page/cells.h"
 
 typedef enum { QQ_TONE_GOOD, QQ_TONE_UNKNOWN, QQ_TONE_CAUTION, QQ_TONE_BAD } qq_tone;

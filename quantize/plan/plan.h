@@ -1,17 +1,10 @@
-/* What a conversion will write: each tensor's type and place. */
+/* What a conversion will write: each tensor's type and place. This is only data: draft.h starts a plan, and
+ * whoever has a rule of their own then changes it. */
 #ifndef QUANTIZE_PLAN_PLAN_H
 #define QUANTIZE_PLAN_PLAN_H
 
-#include "quantize/source/exact.h"
-#include "quantize/source/source.h"
-
-/* Which of the recipe's types a tensor takes. */
-typedef enum {
-    QQ_BODY,
-    QQ_HEAD, /* a tied embedding too */
-    QQ_EMBEDDING,
-    QQ_KEPT, /* norms, biases and learned positions: the source's own float */
-} qq_class;
+#include "quantize/base/progress.h"
+#include "quantize/encode/item.h"
 
 /* How a checkpoint holds a model that was trained with ternary weights. */
 typedef enum {
@@ -21,25 +14,6 @@ typedef enum {
     QQ_MASTER_WEIGHTS,
     QQ_UNPACKED_FLOATS,
 } qq_form;
-
-enum { QQ_NO_LAYER = -1 };
-
-typedef struct {
-    const qf_entry *entry;
-    qq_class class;
-    const char *role; /* such as "q" or "bias" */
-    int layer;
-    qf_tensor source; /* as [out, in]; floats, or a view of codes and scales */
-    qq_exact exact;
-    qf_tensor target; /* a description: it has no parts */
-    bool is_pinned;   /* the user named its type, so a target leaves it */
-    qf_tensor fitted; /* the target's bytes, if calibration chose them; else it has no encoding */
-    size_t fitted_clipped;
-    bool fitted_blindly;           /* no input reached it */
-    const float *column_scales;    /* when the target has them */
-    const float *sketch_center;    /* [cols], when the target has a sketch */
-    size_t offsets[QF_PART_COUNT]; /* of each part in its file */
-} qq_item;
 
 typedef struct {
     const qf_entry *entry;
@@ -67,22 +41,6 @@ typedef struct {
     json_t *calibration; /* what it measured, for the report; NULL without any */
 } qq_plan;
 
-/* Called on the caller's thread with the share done so far. Returning false cancels the work. */
-typedef struct {
-    bool (*report)(void *context, double fraction); /* may be NULL */
-    void *context;
-} qq_progress;
-
-/* Reports the share done, and fails if the work was cancelled. */
-static inline bool qq_report_progress(qq_progress progress, double fraction, qf_error *err) {
-    return !progress.report || progress.report(progress.context, fraction) || qf_fail(err, "cancelled");
-}
-
-/* Reads weights only to recognise a ternary model (see trained.h), on `threads` threads or 0 for the
- * default. Borrows the source and the recipe. Release the plan even if this fails. */
-bool qq_plan_make(qq_plan *plan, const qq_source *source, const qq_recipe *recipe, size_t threads,
-                  qq_progress progress, qf_error *err);
-
 /* Sets the files and the offsets in them. Call it again after changing a target. */
 void qq_plan_place_parts(qq_plan *plan);
 
@@ -91,9 +49,6 @@ void qq_plan_release(qq_plan *plan);
 
 /* Adds a warning. It goes into the report, so it must not hold a path. */
 bool qq_plan_warn(qq_plan *plan, qf_error *err, const char *format, ...) QF_PRINTF(3, 4);
-
-/* The item as the converted directory holds it. The name is borrowed. */
-qf_entry qq_stored_entry(const qq_item *item);
 
 /* Whether a skipped tensor lives on in a stored one, as a BitNet matrix's scale does. */
 bool qq_is_folded_scale(const qf_entry *skipped);
@@ -107,16 +62,8 @@ static inline bool qq_is_from_gguf(const qq_plan *plan) {
     return plan->source->store.kind == QF_STORE_GGUF;
 }
 
-/* The float in which the source has the item, or f32 if it has codes. */
-qq_type qq_own_float(const qq_item *item);
-
-/* Whether the item's codes and scales are taken from the source, not chosen by rounding. */
-static inline bool qq_is_copied(const qq_item *item) {
-    return qq_holds_exactly(&item->exact, &item->target);
-}
-
-static inline size_t qq_item_weights(const qq_item *item) {
-    return item->source.rows * item->source.cols;
+static inline qq_items qq_plan_items(const qq_plan *plan) {
+    return (qq_items){plan->source, plan->items, plan->item_count};
 }
 
 #endif

@@ -1,6 +1,7 @@
 #include "quantize/plan/trained.h"
 
 #include "quantize/encode/sweep.h"
+#include "quantize/plan/plan.h"
 
 #include <stdlib.h>
 
@@ -93,7 +94,7 @@ static void collect_magnitudes(void *context, const qq_band *band, const void *r
 
 static bool scan_candidates(scan_job *job, size_t threads, qq_progress progress, qf_error *err) {
     qq_pass pass = {is_candidate, scan_band, collect_magnitudes, job, sizeof(qq_magnitudes), 0, 0};
-    qq_sweeper *sweeper = qq_sweeper_new(job->plan, threads, progress, err);
+    qq_sweeper *sweeper = qq_sweeper_new(qq_plan_items(job->plan), threads, progress, err);
     bool ok = sweeper && qq_sweep(sweeper, &pass, err);
     qq_sweeper_free(sweeper);
     return ok;

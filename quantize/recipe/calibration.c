@@ -16,10 +16,11 @@ enum { DEFAULT_TOKENS = 32768, DEFAULT_OWN_TOKENS = 16384 };
 enum { MOST_TARGET = 64 }; /* bits, or nats */
 
 /* In the order of their bits. */
-static const char *const step_names[] = {"search", "feedback", "correction", "scaling", "rotation"};
+static const char *const method_names[] = {"search", "feedback", "correction", "scaling", "rotation"};
 
 bool qq_calibrates(const qq_calibration *c) {
-    return c->text_name || c->tokens || c->steps_given || c->outlier_share > 0 || c->rank || qq_has_target(c);
+    return c->text_name || c->tokens || c->methods_given || c->outlier_share > 0 || c->rank ||
+           qq_has_target(c);
 }
 
 bool qq_calibration_load(qq_calibration *c, qf_error *err) {
@@ -36,23 +37,24 @@ int64_t qq_calibration_text_id(const qq_calibration *c) {
     return c->text.data ? (int64_t)qf_crc32(c->text.data, c->text.size) : -1;
 }
 
-static unsigned find_step(const char *word, size_t length) {
-    for (size_t i = 0; i < QF_COUNT(step_names); i++)
-        if (strlen(step_names[i]) == length && strncasecmp(word, step_names[i], length) == 0) return 1U << i;
+static unsigned find_method(const char *word, size_t length) {
+    for (size_t i = 0; i < QF_COUNT(method_names); i++)
+        if (strlen(method_names[i]) == length && strncasecmp(word, method_names[i], length) == 0)
+            return 1U << i;
     return 0;
 }
 
-bool qq_parse_steps(qq_calibration *c, const char *text, qf_error *err) {
-    c->skipped_steps = QQ_ALL_STEPS;
-    c->steps_given = true;
+bool qq_parse_methods(qq_calibration *c, const char *text, qf_error *err) {
+    c->skipped_methods = QQ_ALL_METHODS;
+    c->methods_given = true;
     if (strcasecmp(text, "none") == 0) return true;
     for (const char *word = text;; word++) {
         size_t length = strcspn(word, ",");
-        if (!find_step(word, length))
+        if (!find_method(word, length))
             return qf_fail(
                 err, "'%.*s' is not a step; use none, or some of search,feedback,correction,scaling,rotation",
                 (int)length, word);
-        c->skipped_steps &= ~find_step(word, length);
+        c->skipped_methods &= ~find_method(word, length);
         word += length;
         if (!*word) return true;
     }
@@ -82,10 +84,10 @@ bool qq_parse_target(qq_target *target, qq_target_kind kind, const char *text, q
 
 json_t *qq_calibration_json(const qq_calibration *c) {
     char steps[64] = "";
-    for (size_t i = 0, used = 0; i < QF_COUNT(step_names); i++)
-        if (qq_takes_step(c, 1U << i))
+    for (size_t i = 0, used = 0; i < QF_COUNT(method_names); i++)
+        if (qq_uses_method(c, 1U << i))
             used +=
-                (size_t)snprintf(steps + used, sizeof steps - used, "%s%s", used ? "," : "", step_names[i]);
+                (size_t)snprintf(steps + used, sizeof steps - used, "%s%s", used ? "," : "", method_names[i]);
     json_t *crc = c->text.data ? json_integer(qq_calibration_text_id(c)) : json_null();
     return json_pack("{so sI ss sf sI}", "text_crc32", crc, "tokens", (json_int_t)qq_calibration_tokens(c),
                      "steps", steps[0] ? steps : "none", "outliers", c->outlier_share, "rank",
@@ -120,7 +122,7 @@ bool qq_calibration_replay(qq_calibration *c, json_t *saved, qf_error *err) {
     if (!c->outliers_given) c->outlier_share = share;
     c->is_replayed = true;
     c->replayed_text = json_is_null(crc_json) ? -1 : (int64_t)crc;
-    return c->steps_given || qq_parse_steps(c, json_string_value(steps), err) || qf_fail_in(err, "steps");
+    return c->methods_given || qq_parse_methods(c, json_string_value(steps), err) || qf_fail_in(err, "steps");
 }
 
 json_t *qq_target_json(qq_target target) {

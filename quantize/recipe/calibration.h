@@ -9,13 +9,14 @@
 
 #define QQ_OWN_TEXT "self"
 
+/* The methods, which --steps names. */
 enum {
     QQ_SEARCH = 1,     /* try many scales for each group */
     QQ_FEEDBACK = 2,   /* let the weights not yet rounded make up for those that are */
     QQ_CORRECTION = 4, /* make up for the error of earlier layers */
     QQ_SCALING = 8,    /* give each column a scale that suits its activations */
     QQ_ROTATION = 16,  /* mix the columns, in blocks */
-    QQ_ALL_STEPS = 31,
+    QQ_ALL_METHODS = 31,
 };
 
 enum { QQ_MIN_CALIBRATION_TOKENS = 64, QQ_MAX_CALIBRATION_TOKENS = 1 << 22, QQ_MAX_RANK = 256 };
@@ -33,8 +34,8 @@ typedef struct {
     const char *text_name; /* a path, QQ_OWN_TEXT or NULL */
     qf_text text;          /* the file, once loaded */
     size_t tokens;         /* 0 for the default */
-    unsigned skipped_steps;
-    bool steps_given;
+    unsigned skipped_methods;
+    bool methods_given;
     double outlier_share;
     size_t rank;
     bool outliers_given, rank_given;
@@ -53,8 +54,8 @@ static inline bool qq_has_target(const qq_calibration *calibration) {
 /* Reads the text, if it is a file. */
 bool qq_calibration_load(qq_calibration *calibration, qf_error *err);
 
-static inline bool qq_takes_step(const qq_calibration *calibration, unsigned step) {
-    return !(calibration->skipped_steps & step);
+static inline bool qq_uses_method(const qq_calibration *calibration, unsigned method) {
+    return !(calibration->skipped_methods & method);
 }
 
 size_t qq_calibration_tokens(const qq_calibration *calibration);
@@ -62,8 +63,8 @@ size_t qq_calibration_tokens(const qq_calibration *calibration);
 /* The CRC-32 of the file's text, or -1 for the model's own. */
 int64_t qq_calibration_text_id(const qq_calibration *calibration);
 
-/* Parses the steps to take, such as "search,feedback" or "none". */
-bool qq_parse_steps(qq_calibration *calibration, const char *text, qf_error *err);
+/* Parses the methods to use, such as "search,feedback" or "none". */
+bool qq_parse_methods(qq_calibration *calibration, const char *text, qf_error *err);
 
 /* Parses a number above 0, or a size such as "80MB", "1.5 GiB" or "1000". */
 bool qq_parse_target(qq_target *target, qq_target_kind kind, const char *text, qf_error *err);

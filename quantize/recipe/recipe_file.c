@@ -1,6 +1,6 @@
 #include "quantize/recipe/recipe_file.h"
 
-#include "quantize/base/json_build.h"
+#include "formats/base/file.h"
 
 #include <libgen.h>
 #include <string.h>
@@ -8,15 +8,10 @@
 #define FORMAT_NAME "qquant-recipe"
 enum { FORMAT_VERSION = 1, MAX_BYTES = 16 << 20 };
 
-json_t *qq_recipe_file_json(const qq_plan *plan) {
-    json_t *types = json_object();
-    for (const qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
-        types =
-            qq_json_set(types, item->entry->name, json_string(qq_name_type(qq_type_of(&item->target)).text));
+json_t *qq_recipe_file_json(const qq_recipe *recipe, json_t *types) {
     return json_pack("{ss si so sb ss* so}", "format", FORMAT_NAME, "format_version", FORMAT_VERSION,
-                     "calibration", qq_calibration_json(&plan->recipe->calibration), "head_sketch",
-                     plan->recipe->head_sketch, "for", plan->recipe->for_gguf ? "gguf" : NULL, "types",
-                     types);
+                     "calibration", qq_calibration_json(&recipe->calibration), "head_sketch",
+                     recipe->head_sketch, "for", recipe->for_gguf ? "gguf" : NULL, "types", types);
 }
 
 static bool check_keys(json_t *file, qf_error *err) {
@@ -70,12 +65,4 @@ bool qq_recipe_file_load(qq_recipe *recipe, const char *path, qf_error *err) {
     bool ok = file && (read_recipe(recipe, file, err) || qf_fail_in(err, "%s", path));
     json_decref(file);
     return ok;
-}
-
-bool qq_warn_of_other_text(qq_plan *plan, qf_error *err) {
-    const qq_calibration *c = &plan->recipe->calibration;
-    if (!c->is_replayed || c->replayed_text == qq_calibration_text_id(c)) return true;
-    return qq_plan_warn(plan, err,
-                        "the recipe was made with another calibration text, so the types are the same but "
-                        "the weights are not; name that text with --calibrate");
 }

@@ -1,4 +1,4 @@
-/* Storing a tensor with no loss, by copying the codes and scales that it already has. */
+/* Which types hold a tensor with no loss, since it has codes and scales already. */
 #ifndef QUANTIZE_SOURCE_EXACT_H
 #define QUANTIZE_SOURCE_EXACT_H
 
@@ -42,19 +42,5 @@ qq_exact qq_exact_of_quantized(const qf_tensor *source);
 qq_type qq_coarsest_exact_type(const qq_exact *exact);
 
 bool qq_holds_exactly(const qq_exact *exact, const qf_tensor *target);
-
-/* One tile of the source: its rows from `first`, which decode to values[rows][cols]. */
-typedef struct {
-    const qf_tensor *tensor;
-    size_t first;
-    const float *values;
-} qq_source_tile;
-
-/* The bytes of scratch memory, aligned for floats, that qq_copy_tile needs. */
-size_t qq_copying_bytes(const qf_tensor *description);
-
-/* Stores one tile of a tensor that holds the source exactly. Fails as a qq_row_reader does. */
-bool qq_copy_tile(const qq_exact *exact, qq_source_tile source, const qf_buffer *buffer, size_t tile,
-                  void *scratch);
 
 #endif

@@ -2,8 +2,20 @@
 
 #include "formats/open/bind.h"
 #include "quantize/base/json_build.h"
+#include "quantize/recipe/recipe.h"
 #include "quantize/source/open.h"
 #include "quantize/source/source.h"
+
+json_t *qq_json_entry(const qf_entry *entry) {
+    const qf_tensor *t = &entry->tensor;
+    json_t *shape = json_array();
+    for (size_t axis = 0; axis < entry->rank; axis++)
+        shape = qq_json_append(shape, qq_json_size(entry->shape[axis]));
+    json_t *type = t->encoding ? json_string(qq_name_type(qq_type_of(t)).text) : json_string(entry->dtype);
+    json_t *row = json_pack("{ss so ss so}", "name", entry->name, "shape", shape, "encoding",
+                            t->encoding ? t->encoding->name : entry->dtype, "type", type);
+    return qq_json_merge(row, qq_json_amounts(t->rows * t->cols, "bytes", entry->bytes));
+}
 
 static json_t *config_json(const qf_model *model) {
     const qf_config *config = &model->config;

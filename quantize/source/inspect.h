@@ -7,4 +7,7 @@
 /* A model that qrun would refuse is still described, with the reason under "problem". */
 json_t *qq_inspect(const char *path, const qf_amendments *amendments, qf_error *err);
 
+/* {"name", "shape", "encoding", "type", "weights", "bytes", "bits_per_weight"} */
+json_t *qq_json_entry(const qf_entry *entry);
+
 #endif

@@ -1,8 +1,8 @@
 #include "quantize/source/source.h"
 
-#include "formats/base/output.h"
 #include "formats/base/text.h"
 #include "formats/open/bind.h"
+#include "quantize/source/gguf/view.h"
 #include "quantize/source/open.h"
 
 #include <stdio.h>
@@ -71,6 +71,10 @@ void qq_source_close(qq_source *source) {
     free(source);
 }
 
+qq_exact qq_exact_of_source(const qq_source *source, const qf_tensor *tensor) {
+    return source->store.kind == QF_STORE_GGUF ? qq_exact_of_gguf(tensor) : qq_exact_of_quantized(tensor);
+}
+
 void qq_source_release_entry(const qq_source *source, const qf_entry *entry) {
     const qf_store *store = &source->store;
     if (store->adapter)
@@ -105,6 +109,26 @@ bool qq_source_is_spared(const qq_source *source, const char *output, qf_error *
             return false;
     }
     return true;
+}
+
+static void restrict_to_file(const qf_output *output, const qf_store *store, const char *name) {
+    qf_path path;
+    qf_error was_opened;
+    if (qf_path_join(&path, store->directory.text, name, &was_opened)) qf_output_restrict(output, path.text);
+}
+
+void qq_restrict_to_source(const qf_output *output, const qq_source *source) {
+    const qf_store *store = &source->store;
+    qf_output_restrict(output, store->directory.text);
+    for (size_t i = 0; i < store->file_count; i++) restrict_to_file(output, store, store->files[i].name);
+    if (store->adapter) {
+        qf_output_restrict(output, store->adapter->directory.text);
+        restrict_to_file(output, store->adapter, store->adapter->files[0].name);
+    }
+    for (size_t i = 0; i < source->companions.count; i++) {
+        const char *name = source->companions.files[i].name;
+        if (!json_object_get(store->implied_files, name)) restrict_to_file(output, store, name);
+    }
 }
 
 json_t *qq_store_files_json(const qf_store *store) {

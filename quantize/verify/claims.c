@@ -1,8 +1,9 @@
 /* What report.json claims against what is there. */
 #include "formats/store/manifest.h"
 #include "quantize/base/json_build.h"
-#include "quantize/convert/report.h"
-#include "quantize/verify/audit.h"
+#include "quantize/source/converted.h"
+#include "quantize/source/inspect.h"
+#include "quantize/verify/checks.h"
 
 #include <math.h>
 #include <stdio.h>

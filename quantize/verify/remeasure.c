@@ -3,9 +3,10 @@
 #include "formats/model/bitnet.h"
 #include "formats/store/manifest.h"
 #include "quantize/convert/report.h"
+#include "quantize/plan/plan.h"
 #include "quantize/plan/roles.h"
 #include "quantize/plan/trained.h"
-#include "quantize/verify/audit.h"
+#include "quantize/verify/checks.h"
 
 #include <stdlib.h>
 
@@ -67,7 +68,8 @@ static json_t *measure(remeasure_job *job, qf_error *err) {
                     .context = job,
                     .result_size = sizeof(qq_errors),
                     .progress_end = 1};
-    qq_sweeper *sweeper = qq_sweeper_new(&job->plan, job->audit->threads, (qq_progress){end_round, job}, err);
+    qq_sweeper *sweeper =
+        qq_sweeper_new(qq_plan_items(&job->plan), job->audit->threads, (qq_progress){end_round, job}, err);
     bool ok = sweeper && qq_sweep(sweeper, &pass, err);
     qq_sweeper_free(sweeper);
     return ok ? qq_report_make(&job->plan, job->outcomes, err) : NULL;

@@ -1,7 +1,7 @@
 /* Stored numbers that no conversion writes, whatever the checksums say. */
 #include "formats/store/manifest.h"
 #include "quantize/encode/rounding.h"
-#include "quantize/verify/audit.h"
+#include "quantize/verify/checks.h"
 #include "runner/system/pool.h"
 
 #include <math.h>

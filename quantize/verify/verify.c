@@ -1,45 +1,13 @@
 #include "quantize/verify/verify.h"
 
 #include "formats/open/bind.h"
-#include "quantize/convert/report.h"
+#include "quantize/audit/files.h"
+#include "quantize/audit/identity.h"
+#include "quantize/source/converted.h"
 #include "quantize/source/provenance.h"
-#include "quantize/verify/audit.h"
+#include "quantize/verify/checks.h"
 
 #include <math.h>
-
-bool qq_verify_files(const char *directory, size_t threads, qf_error *err) {
-    qq_audit audit;
-    if (qq_audit_begin(&audit, directory, threads)) qq_check_files(&audit);
-    return qq_audit_end(&audit, err);
-}
-
-static bool check_adapter(qq_audit *audit, const qq_source *source) {
-    qf_error difference;
-    if (qq_check_same_adapter(&source->store, audit->manifest, &difference)) return true;
-    qq_audit_say(audit, QQ_PROBLEM, NULL, NULL, "%s: %s", audit->directory, difference.text);
-    return false;
-}
-
-bool qq_is_same_source(const qq_source *source, const char *directory, size_t threads, qf_error *err) {
-    qq_audit audit;
-    if (qq_audit_begin(&audit, directory, threads) && check_adapter(&audit, source))
-        qq_check_identity(&audit, source);
-    return qq_audit_end(&audit, err);
-}
-
-bool qq_has_source_tensors(const qq_source *source, const char *directory, size_t threads) {
-    qq_audit audit;
-    qf_error difference;
-    bool same = qq_audit_begin(&audit, directory, threads) && qq_check_identity(&audit, source);
-    qq_audit_end(&audit, &difference);
-    return same;
-}
-
-bool qq_verify_edits(const char *directory, qf_error *err) {
-    qq_audit audit;
-    if (qq_audit_begin(&audit, directory, 1)) qq_check_users_files(&audit);
-    return qq_audit_end(&audit, err);
-}
 
 /* NULL, with a finding, if it is damaged. */
 static json_t *load_report(qq_audit *audit) {
@@ -73,7 +41,7 @@ static json_t *check_source(qq_audit *audit, const qq_verification *verification
     audit->skips_given_tokenizer = true;
     if (!source)
         qq_audit_give_up(audit, &err);
-    else if (check_adapter(audit, source) && qq_check_identity(audit, source) && measurable)
+    else if (qq_check_adapter(audit, source) && qq_check_identity(audit, source) && measurable)
         measured = qq_remeasure(audit, source, verification->progress);
     else
         qq_audit_say(audit, QQ_UNCHECKED, NULL, NULL,

@@ -36,7 +36,7 @@ typedef struct {
 } job;
 
 static bool changes_input(const qf_module *module) {
-    return module->is_bit_linear || qf_is_wrapped(&module->tensor);
+    return module->is_bit_linear || qf_is_transformed(&module->tensor);
 }
 
 /* Whether two matrices, given the same activations, would prepare the same input. */
@@ -58,7 +58,7 @@ static void add_operand(job *j, const qf_module *module) {
     const qf_tensor *w = &adapter.base;
     size_t index = j->operand_count++, block = qr_rounding_block(w);
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
-    size_t span = module->is_bit_linear && !qf_is_wrapped(w) ? w->cols : block;
+    size_t span = module->is_bit_linear && !qf_is_transformed(w) ? w->cols : block;
     bool refines = p->finish == QR_REFINE;
     const float *values = refines || changes_input(module) ? s->own_inputs[index]
                           : j->norm                        ? s->normed
@@ -147,7 +147,7 @@ static void change_input(const qr_session *s, const operand *o, size_t token, co
         qr_round_activations(y, x, cols, QF_BITNET_LEAST_MAGNITUDE);
         x = y;
     }
-    if (!qf_is_wrapped(w)) return;
+    if (!qf_is_transformed(w)) return;
     gather_addend_input(s, w, x, o->addend_input + token * qf_addends(w).cols, scratch);
     qf_transform_input(w, x, y);
 }

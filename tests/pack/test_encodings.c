@@ -127,7 +127,7 @@ START_TEST(byte_scale_and_offset_bytes) {
 END_TEST
 
 /* The row (4, 0, 8, 0) rotates to (6, 6, -2, -2). */
-START_TEST(a_wrapped_row_decodes_as_documented) {
+START_TEST(a_transformed_row_decodes_as_documented) {
     qf_buffer b = new_buffer((qf_tensor){&qf_int8, 1, 4, .grouping = QF_PER_ROW, .has_column_scales = true,
                                          .rotation = 4, .outliers = 1, .rank = 1});
     qf_int8.store_codes(&b, 0, (int8_t[]){4, 0, 8, 0});
@@ -344,7 +344,7 @@ void add_tests(TCase *tests) {
     add_each(tests, bytes_of_the_other_widths, known_widths);
     tcase_add_test(tests, two_of_four_bytes);
     tcase_add_test(tests, byte_scale_and_offset_bytes);
-    tcase_add_test(tests, a_wrapped_row_decodes_as_documented);
+    tcase_add_test(tests, a_transformed_row_decodes_as_documented);
     tcase_add_test(tests, rotation_is_sylvesters_matrix);
     tcase_add_test(tests, ternary_bytes);
     tcase_add_test(tests, ternary_ignores_padding_and_bits_in_both_planes);

@@ -1,5 +1,6 @@
 #include "tests/support/gguf.h"
 
+#include "quantize/export/gguf/header.h"
 #include "runner/text/tokenizer.h"
 #include "tests/support/inputs.h"
 

@@ -56,7 +56,7 @@ static void store_outliers(const qf_buffer *b, size_t row, const float *weights)
 }
 
 /* Sets memory->errors to the change in the bare matrix that best removes the error in the outputs: the
- * slopes over H. This is the correction of GPTAQ and Qronos, taken in one step before any rounding. */
+ * slopes over H. This is the correction of GPTAQ and Qronos, taken all at once before any rounding. */
 static void find_correction(const fit_job *job, const band_memory *memory, size_t first, size_t rows) {
     const qq_metric *m = &job->metric;
     qq_moments_slopes(job->fitting->cross, memory->weights, first, rows, memory->slopes);

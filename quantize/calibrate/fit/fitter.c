@@ -18,14 +18,14 @@ bool qq_fitter_init(qq_fitter *f, const qq_workspace *space, const qq_stage *sta
     }
     const qf_tensor *sources[QR_MOST_MATRICES];
     for (size_t i = 0; i < stage->count; i++) sources[i] = &qq_stage_matrix(stage, i)->tensor;
-    return (qq_wrapping_init(&f->wrapping, space->settings, inputs, sources, stage->count, err) &&
-            qq_wrapping_choose(&f->wrapping, space->pool, narrowest, err)) ||
+    return (qq_preprocess_init(&f->preprocess, space->settings, inputs, sources, stage->count, err) &&
+            qq_preprocess_choose(&f->preprocess, space->pool, narrowest, err)) ||
            qf_fail_in(err, "tensor %s%s", qq_stage_matrix(stage, 0)->weight->name,
                       stage->count > 1 ? " or one that shares its input" : "");
 }
 
 void qq_fitter_release(qq_fitter *f) {
-    qq_wrapping_release(&f->wrapping);
+    qq_preprocess_release(&f->preprocess);
     free(f->ridge);
     *f = (qq_fitter){0};
 }
@@ -41,10 +41,10 @@ qq_fitted *qq_fit_matrix(const qq_fitter *f, const qf_module *matrix, const qf_t
     qq_fitted *fitted = qf_alloc(qq_fitted_bytes(description), 1, err);
     if (!fitted) return NULL;
     qf_buffer buffer = qf_buffer_view(description, fitted + 1);
-    qq_wrapping_apply(&f->wrapping, &buffer);
+    qq_preprocess_apply(&f->preprocess, &buffer);
     bool corrects = f->moments && f->moments->cross_kind != QQ_NO_CROSS;
-    qq_fitting fitting = {&matrix->tensor, f->wrapping.inputs, corrects ? f->moments : NULL, searches,
-                          qq_takes_step(f->space->settings, QQ_FEEDBACK)};
+    qq_fitting fitting = {&matrix->tensor, f->preprocess.inputs, corrects ? f->moments : NULL, searches,
+                          qq_uses_method(f->space->settings, QQ_FEEDBACK)};
     qq_solution solution;
     if (qq_fit(&fitting, &buffer, f->space->pool, &solution, err)) {
         *fitted = (qq_fitted){buffer.tensor.rotation, solution.clipped, f->moments != NULL};

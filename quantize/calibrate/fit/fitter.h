@@ -9,7 +9,7 @@ typedef struct {
     const qq_workspace *space;
     const qq_moments *moments;
     float *ridge;
-    qq_wrapping wrapping;
+    qq_preprocess preprocess;
 } qq_fitter;
 
 /* Chooses the transform that suits `narrowest`. `moments` is NULL for a matrix that has no input. Borrows

@@ -1,5 +1,6 @@
-/* Choosing what wraps the bare matrices that share an input: outlier columns, column scales and a rotation.
- * Sharing the choice lets the runner transform that input once. Candidates are judged by fitting a sample. */
+/* Choosing the preprocessing of the matrices that share an input: outlier columns, column scales and a
+ * rotation. Sharing the choice lets the runner transform that input once. Candidates are judged by fitting a
+ * sample. */
 #ifndef QUANTIZE_CALIBRATE_FIT_PREPROCESS_H
 #define QUANTIZE_CALIBRATE_FIT_PREPROCESS_H
 
@@ -15,23 +16,24 @@ typedef struct {
     uint32_t *by_harm;    /* [cols]: first the columns that rounding harms most */
     float *column_scales; /* [cols], and the rotation: the choice */
     size_t rotation, outliers;
-} qq_wrapping;
+} qq_preprocess;
 
 /* Studies the matrices, and starts with no transform. Release the result even if this fails. */
-bool qq_wrapping_init(qq_wrapping *wrapping, const qq_calibration *settings, qq_input_moments inputs,
-                      const qf_tensor *const *sources, size_t count, qf_error *err);
+bool qq_preprocess_init(qq_preprocess *preprocess, const qq_calibration *settings, qq_input_moments inputs,
+                        const qf_tensor *const *sources, size_t count, qf_error *err);
 
 /* Accepts zeros. */
-void qq_wrapping_release(qq_wrapping *wrapping);
+void qq_preprocess_release(qq_preprocess *preprocess);
 
 /* Takes the transform that suits tensors of this description best. */
-bool qq_wrapping_choose(qq_wrapping *wrapping, qr_pool *pool, const qf_tensor *description, qf_error *err);
+bool qq_preprocess_choose(qq_preprocess *preprocess, qr_pool *pool, const qf_tensor *description,
+                          qf_error *err);
 
 /* Sets the cost of the sample under the current transform, in the encoding and groups of the description. */
-bool qq_wrapping_cost(const qq_wrapping *wrapping, qr_pool *pool, const qf_tensor *description, bool searches,
-                      double *cost, qf_error *err);
+bool qq_preprocess_cost(const qq_preprocess *preprocess, qr_pool *pool, const qf_tensor *description,
+                        bool searches, double *cost, qf_error *err);
 
 /* Gives the transform to a buffer that has room for it. */
-void qq_wrapping_apply(const qq_wrapping *wrapping, qf_buffer *buffer);
+void qq_preprocess_apply(const qq_preprocess *preprocess, qf_buffer *buffer);
 
 #endif

@@ -12,7 +12,7 @@
 
 #define EACH_ROW(r) for (size_t r = 0; (r) < QQ_SOLVED_ROWS; (r)++)
 
-enum { TILES = QQ_SOLVED_ROWS / QF_TILE_ROWS, CHUNK = QF_MAX_GROUP, COARSE_STEPS = 8, FINE_STEPS = 4 };
+enum { TILES = QQ_SOLVED_ROWS / QF_TILE_ROWS, CHUNK = QF_MAX_GROUP, COARSE_TRIALS = 8, FINE_TRIALS = 4 };
 
 /* The ratio of neighbouring byte scales. */
 #define FINE_RATIO 1.024F
@@ -156,7 +156,7 @@ static void snap(const solver *s, float *values) {
 }
 
 /* A mirrored grid is another lattice over the same span: its scale has the other sign, or with offsets it is
- * moved by half a step. Codes reach one step further down than up, hence the other half. */
+ * moved by half a code. Codes reach one further down than up, hence the other half. */
 static grid vary_grid(const solver *s, const grid *plain, const float *factors, bool mirrored) {
     grid g = *plain;
     EACH_ROW (r) g.scale[r] *= mirrored && !s->t->has_offsets ? -factors[r] : factors[r];
@@ -202,13 +202,13 @@ static grid choose_grid(const solver *s) {
     }
     found.best = vary_grid(s, &found.plain, centres, false);
     if (!s->p->searches) return found.best;
-    for (int step = 0; step < COARSE_STEPS; step++)
-        try_factors(s, &found, centres, powf(coarse_ratio(s->t->encoding), (float)step), false);
+    for (int trial = 0; trial < COARSE_TRIALS; trial++)
+        try_factors(s, &found, centres, powf(coarse_ratio(s->t->encoding), (float)trial), false);
     memcpy(centres, found.factors, sizeof centres);
-    for (int step = -FINE_STEPS; step <= FINE_STEPS; step++) {
-        if (step) try_factors(s, &found, centres, powf(FINE_RATIO, (float)step), false);
+    for (int trial = -FINE_TRIALS; trial <= FINE_TRIALS; trial++) {
+        if (trial) try_factors(s, &found, centres, powf(FINE_RATIO, (float)trial), false);
         if (s->t->encoding->max_code > 1)
-            try_factors(s, &found, centres, powf(FINE_RATIO, (float)step), true);
+            try_factors(s, &found, centres, powf(FINE_RATIO, (float)trial), true);
     }
     return found.best;
 }
@@ -243,7 +243,7 @@ static size_t count_clipped(const solver *s, const grid *g) {
 }
 
 /* Moves to the group before the places from s->low on, and returns its number. */
-static size_t step_back(solver *s) {
+static size_t previous_group(solver *s) {
     size_t width = qf_group_cols(s->t), group = s->p->metric->column_at[s->low - 1] / width;
     s->high = s->low;
     s->low -= qf_min(width, s->t->cols - group * width);
@@ -253,7 +253,7 @@ static size_t step_back(solver *s) {
 static void choose_ranges(solver *s) {
     float largest[TILES] = {0};
     for (s->low = s->t->cols; s->low > 0;) {
-        step_back(s);
+        previous_group(s);
         grid g = plain_grid(s, s->p->wanted);
         EACH_ROW (r)
             largest[r / QF_TILE_ROWS] =
@@ -304,7 +304,7 @@ qq_solution qq_solve(const qq_band_problem *problem) {
     for (size_t place = 0; place < s.t->cols; place++)
         EACH_ROW (r) s.kept[place][r] = 1;
     choose_ranges(&s);
-    for (s.low = s.t->cols; s.low > 0;) settle_group(&s, step_back(&s), &solution);
+    for (s.low = s.t->cols; s.low > 0;) settle_group(&s, previous_group(&s), &solution);
     store_band(&s);
     return solution;
 }

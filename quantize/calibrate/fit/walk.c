@@ -8,16 +8,16 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* What is saved. The steps are the vocabulary's matrices, each layer, and the measuring. */
+/* What is saved. The units of work are the vocabulary's matrices, each layer, and the measuring. */
 typedef struct {
-    size_t steps_done;
+    size_t units_done;
     qq_statistics held_out;
     float streams[]; /* the reference's, then the converted model's; dropped at the end */
 } walk_state;
 
 typedef struct {
     const qq_workspace *space;
-    const qq_study *study;
+    const qq_moments *head_moments;
     qq_record record;
     walk_state *state;
     float *reference, *own;
@@ -44,7 +44,7 @@ static qq_record record_of(const walker *w, const qq_item *item, qq_fitted *fitt
 }
 
 static bool recall_item(const walker *w, qq_item *item) {
-    const qq_fitted *fitted = (const qq_fitted *)qq_stash_map(w->space->stash, record_of(w, item, NULL));
+    const qq_fitted *fitted = (const qq_fitted *)qq_cache_map(w->space->cache, record_of(w, item, NULL));
     if (!fitted) return false;
     item->fitted = qq_fitted_tensor(fitted, &item->target);
     item->fitted_clipped = fitted->clipped;
@@ -53,25 +53,25 @@ static bool recall_item(const walker *w, qq_item *item) {
     return true;
 }
 
-static size_t step_of(const qq_item *item) {
+static size_t unit_of(const qq_item *item) {
     return item->layer == QQ_NO_LAYER ? 0 : (size_t)item->layer + 1;
 }
 
-static bool recall_steps_done(const walker *w) {
+static bool recall_units_done(const walker *w) {
     const qq_plan *plan = w->space->plan;
     for (qq_item *item = plan->items; item < plan->items + plan->item_count; item++)
-        if (qq_is_fitted(item) && step_of(item) < w->state->steps_done && !recall_item(w, item)) return false;
+        if (qq_is_fitted(item) && unit_of(item) < w->state->units_done && !recall_item(w, item)) return false;
     return true;
 }
 
 static bool fit_item(const walker *w, const qq_fitter *fitter, const qf_module *matrix, qq_item *item,
                      qf_error *err) {
     qq_fitted *fitted =
-        qq_fit_matrix(fitter, matrix, &item->target, qq_takes_step(w->space->settings, QQ_SEARCH), err);
-    bool ok = fitted && qq_stash_save(w->space->stash, record_of(w, item, fitted), err);
+        qq_fit_matrix(fitter, matrix, &item->target, qq_uses_method(w->space->settings, QQ_SEARCH), err);
+    bool ok = fitted && qq_cache_save(w->space->cache, record_of(w, item, fitted), err);
     free(fitted);
     return ok && (recall_item(w, item) || qf_fail(err, "cannot read back what was just saved in %s",
-                                                  w->space->stash->directory.text));
+                                                  w->space->cache->directory.text));
 }
 
 /* NULL if the stage has nothing to fit. */
@@ -110,7 +110,7 @@ static void take_fitted(const walker *w, qf_modules *modules) {
 static bool fit_vocabulary(const walker *w, qf_error *err) {
     qq_stage head = qq_shared_stage(w->space, QF_ROLE_HEAD),
              embedding = qq_shared_stage(w->space, QF_ROLE_EMBEDDING);
-    return fit_stage(w, &head, &w->study->head_moments, err) &&
+    return fit_stage(w, &head, w->head_moments, err) &&
            (w->space->weights->tied || fit_stage(w, &embedding, NULL, err));
 }
 
@@ -197,40 +197,41 @@ static bool measure(const walker *w, qf_error *err) {
     return ok;
 }
 
-static bool take_step(walker *w, size_t step, qf_error *err) {
-    if (step == 0 && !fit_vocabulary(w, err)) return false;
+static bool run_unit(walker *w, size_t unit, qf_error *err) {
+    if (unit == 0 && !fit_vocabulary(w, err)) return false;
     take_fitted(w, &w->shared);
-    if (step > w->space->config->layers) return measure(w, err);
-    if (step > 0) return walk_layer(w, step - 1, err);
+    if (unit > w->space->config->layers) return measure(w, err);
+    if (unit > 0) return walk_layer(w, unit - 1, err);
     embed(w);
     return true;
 }
 
-static bool take_steps(walker *w, qf_error *err) {
+static bool run_units(walker *w, qf_error *err) {
     const qq_workspace *space = w->space;
-    size_t steps = space->config->layers + 2, *done = &w->state->steps_done;
-    if (qq_stash_load(space->stash, w->record) && !recall_steps_done(w)) *done = 0;
-    if (*done == steps) return true;
+    size_t units = space->config->layers + 2, *done = &w->state->units_done;
+    if (qq_cache_load(space->cache, w->record) && !recall_units_done(w)) *done = 0;
+    if (*done == units) return true;
     for (qq_item *item = space->plan->items; item < space->plan->items + space->plan->item_count; item++)
-        if (step_of(item) >= *done) item->fitted = (qf_tensor){0}; /* an earlier attempt's */
+        if (unit_of(item) >= *done) item->fitted = (qf_tensor){0}; /* an earlier attempt's */
     if (*done > 0)
         space->note("resuming calibration after %zu of %zu layers", *done - 1, space->config->layers);
     else
         space->note("calibrating %zu layers", space->config->layers);
-    for (size_t first = qf_max(*done, 1); *done < steps;) { /* the layers set the pace */
-        if (!qq_advance(space, (double)(qf_max(*done, first) - first) / (double)(steps - first), err) ||
-            !take_step(w, *done, err))
+    for (size_t first = qf_max(*done, 1); *done < units;) { /* the layers set the pace */
+        if (!qq_advance(space, (double)(qf_max(*done, first) - first) / (double)(units - first), err) ||
+            !run_unit(w, *done, err))
             return false;
         qq_release_weights(space);
-        if (++*done < steps && !qq_stash_save_if_due(space->stash, w->record, err)) return false;
+        if (++*done < units && !qq_cache_save_if_due(space->cache, w->record, err)) return false;
     }
     w->record.size = sizeof *w->state;
-    return qq_stash_save(space->stash, w->record, err);
+    return qq_cache_save(space->cache, w->record, err);
 }
 
-bool qq_walk(const qq_workspace *space, const qq_study *study, qq_statistics *held_out, qf_error *err) {
+bool qq_walk(const qq_workspace *space, const qq_moments *head_moments, qq_statistics *held_out,
+             qf_error *err) {
     const qq_corpus *corpus = &space->corpus;
-    walker w = {space, study, .windows = corpus->windows + corpus->held_out,
+    walker w = {space, head_moments, .windows = corpus->windows + corpus->held_out,
                 .window_size = qr_stream_floats(space->config, corpus->length),
                 .shared = space->weights->shared};
     size_t stream_size = w.windows * w.window_size, bytes = sizeof *w.state + 2 * stream_size * sizeof(float);
@@ -241,7 +242,7 @@ bool qq_walk(const qq_workspace *space, const qq_study *study, qq_statistics *he
     w.own = w.reference + stream_size;
     w.layers = qf_alloc(space->config->layers, sizeof *w.layers, err);
     if (w.layers) memcpy(w.layers, space->weights->layers, space->config->layers * sizeof *w.layers);
-    bool ok = w.layers && take_steps(&w, err);
+    bool ok = w.layers && run_units(&w, err);
     qq_pooled_release(&w.pooled);
     free(w.layers);
     *held_out = w.state->held_out;

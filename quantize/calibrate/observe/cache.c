@@ -36,18 +36,18 @@ static bool name_directory(qf_path *directory, const qf_output *output, qf_error
                           basename(output->target.text));
 }
 
-bool qq_stash_open(qq_stash *stash, const qf_output *output, qq_memo *memo, qf_error *err) {
-    *stash = (qq_stash){.memo = memo};
-    return name_directory(&stash->directory, output, err);
+bool qq_cache_open(qq_cache *cache, const qf_output *output, qq_memo *memo, qf_error *err) {
+    *cache = (qq_cache){.memo = memo};
+    return name_directory(&cache->directory, output, err);
 }
 
-void qq_stash_close(qq_stash *stash) {
-    for (size_t i = 0; i < stash->mapping_count; i++) qf_unmap_file(&stash->mappings[i]);
-    free(stash->mappings);
-    *stash = (qq_stash){0};
+void qq_cache_close(qq_cache *cache) {
+    for (size_t i = 0; i < cache->mapping_count; i++) qf_unmap_file(&cache->mappings[i]);
+    free(cache->mappings);
+    *cache = (qq_cache){0};
 }
 
-void qq_stash_discard(const qf_output *output) {
+void qq_cache_discard(const qf_output *output) {
     qf_path directory;
     qf_error unnamed;
     DIR *listing = name_directory(&directory, output, &unnamed) ? opendir(directory.text) : NULL;
@@ -58,14 +58,14 @@ void qq_stash_discard(const qf_output *output) {
     rmdir(directory.text);
 }
 
-static bool path_of(qf_path *path, const qq_stash *stash, qq_record record, qf_error *err) {
-    return qf_path_format(path, err, "%s/%s-%08x.record", stash->directory.text, record.name, record.key);
+static bool path_of(qf_path *path, const qq_cache *cache, qq_record record, qf_error *err) {
+    return qf_path_format(path, err, "%s/%s-%08x.record", cache->directory.text, record.name, record.key);
 }
 
-bool qq_stash_save(qq_stash *stash, qq_record record, qf_error *err) {
-    const char *directory = stash->directory.text;
+bool qq_cache_save(qq_cache *cache, qq_record record, qf_error *err) {
+    const char *directory = cache->directory.text;
     qf_path path, draft;
-    if (!path_of(&path, stash, record, err) || !qf_path_join(&draft, directory, DRAFT_NAME, err))
+    if (!path_of(&path, cache, record, err) || !qf_path_join(&draft, directory, DRAFT_NAME, err))
         return false;
     if (mkdir(directory, 0777) && errno != EEXIST)
         return qf_fail(err, "cannot create %s: %s", directory, strerror(errno));
@@ -80,62 +80,62 @@ bool qq_stash_save(qq_stash *stash, qq_record record, qf_error *err) {
                   qf_fail(err, "cannot write %s: %s", path.text, strerror(errno)));
 }
 
-bool qq_stash_save_if_due(qq_stash *stash, qq_record record, qf_error *err) {
+bool qq_cache_save_if_due(qq_cache *cache, qq_record record, qf_error *err) {
     double started = qr_now();
-    if (started < stash->next_due) return true;
-    bool ok = qq_stash_save(stash, record, err);
-    stash->next_due = started + WORK_PER_SAVE * (qr_now() - started);
+    if (started < cache->next_due) return true;
+    bool ok = qq_cache_save(cache, record, err);
+    cache->next_due = started + WORK_PER_SAVE * (qr_now() - started);
     return ok;
 }
 
-bool qq_stash_share(qq_stash *stash, qq_record record, qf_error *err) {
-    qq_record *kept = place_in_memo(stash->memo, record.name);
+bool qq_cache_share(qq_cache *cache, qq_record record, qf_error *err) {
+    qq_record *kept = place_in_memo(cache->memo, record.name);
     if (kept) {
         void *copy = qf_alloc(record.size, 1, err);
         if (!copy) return false;
         free(kept->data);
         *kept = (qq_record){record.name, record.key, memcpy(copy, record.data, record.size), record.size};
     }
-    return qq_stash_save(stash, record, err);
+    return qq_cache_save(cache, record, err);
 }
 
 /* Unmap the file whatever the result. */
-static bool map_if_sound(qf_mapping *file, const qq_stash *stash, qq_record record) {
+static bool map_if_sound(qf_mapping *file, const qq_cache *cache, qq_record record) {
     qf_path path;
     qf_error absent;
-    return path_of(&path, stash, record, &absent) && qf_map_file(file, path.text, &absent) &&
+    return path_of(&path, cache, record, &absent) && qf_map_file(file, path.text, &absent) &&
            file->size >= HEADER_BYTES && file->size - HEADER_BYTES <= record.size &&
            *(const uint32_t *)file->data == qf_crc32(file->data + HEADER_BYTES, file->size - HEADER_BYTES);
 }
 
-bool qq_stash_load(const qq_stash *stash, qq_record record) {
-    const qq_record *kept = place_in_memo(stash->memo, record.name);
+bool qq_cache_load(const qq_cache *cache, qq_record record) {
+    const qq_record *kept = place_in_memo(cache->memo, record.name);
     if (kept && kept->data && kept->key == record.key && kept->size <= record.size) {
         memcpy(record.data, kept->data, kept->size);
         return true;
     }
     qf_mapping file = {0};
-    bool found = map_if_sound(&file, stash, record);
+    bool found = map_if_sound(&file, cache, record);
     if (found) memcpy(record.data, file.data + HEADER_BYTES, file.size - HEADER_BYTES);
     qf_unmap_file(&file);
     return found;
 }
 
-const uint8_t *qq_stash_map(qq_stash *stash, qq_record record) {
+const uint8_t *qq_cache_map(qq_cache *cache, qq_record record) {
     qf_mapping file = {0};
     qf_error no_memory;
-    if (!QF_RESERVE(stash->mappings, stash->mapping_capacity, stash->mapping_count + 1, &no_memory))
+    if (!QF_RESERVE(cache->mappings, cache->mapping_capacity, cache->mapping_count + 1, &no_memory))
         return NULL;
-    if (map_if_sound(&file, stash, record) && file.size == HEADER_BYTES + record.size) {
+    if (map_if_sound(&file, cache, record) && file.size == HEADER_BYTES + record.size) {
         qf_release_pages(file.data, file.size);
-        stash->mappings[stash->mapping_count++] = file;
+        cache->mappings[cache->mapping_count++] = file;
         return file.data + HEADER_BYTES;
     }
     qf_unmap_file(&file);
     return NULL;
 }
 
-void qq_stash_release_pages(const qq_stash *stash) {
-    for (size_t i = 0; i < stash->mapping_count; i++)
-        qf_release_pages(stash->mappings[i].data, stash->mappings[i].size);
+void qq_cache_release_pages(const qq_cache *cache) {
+    for (size_t i = 0; i < cache->mapping_count; i++)
+        qf_release_pages(cache->mappings[i].data, cache->mappings[i].size);
 }

@@ -25,33 +25,33 @@ typedef struct {
     double next_due; /* by qr_now */
     qf_mapping *mappings;
     size_t mapping_count, mapping_capacity;
-} qq_stash;
+} qq_cache;
 
 /* Writes nothing yet. */
-bool qq_stash_open(qq_stash *stash, const qf_output *output, qq_memo *memo, qf_error *err);
+bool qq_cache_open(qq_cache *cache, const qf_output *output, qq_memo *memo, qf_error *err);
 
 /* Accepts zeros. The records stay on disk. */
-void qq_stash_close(qq_stash *stash);
+void qq_cache_close(qq_cache *cache);
 
 /* Deletes the records beside this output, if there are any. */
-void qq_stash_discard(const qf_output *output);
+void qq_cache_discard(const qf_output *output);
 
 /* Replaces the record, whole or not at all. */
-bool qq_stash_save(qq_stash *stash, qq_record record, qf_error *err);
+bool qq_cache_save(qq_cache *cache, qq_record record, qf_error *err);
 
 /* The same, but skipped so often that saving takes a small share of the time. */
-bool qq_stash_save_if_due(qq_stash *stash, qq_record record, qf_error *err);
+bool qq_cache_save_if_due(qq_cache *cache, qq_record record, qf_error *err);
 
 /* Saves it, and into the memo as well. */
-bool qq_stash_share(qq_stash *stash, qq_record record, qf_error *err);
+bool qq_cache_share(qq_cache *cache, qq_record record, qf_error *err);
 
 /* Fills record.data from its start with what was saved, which may be less than record.size. */
-bool qq_stash_load(const qq_stash *stash, qq_record record);
+bool qq_cache_load(const qq_cache *cache, qq_record record);
 
-/* The data of a record of exactly that size, aligned to 64 and valid until the stash is closed; or NULL. */
-const uint8_t *qq_stash_map(qq_stash *stash, qq_record record);
+/* The data of a record of exactly that size, aligned to 64 and valid until the cache is closed; or NULL. */
+const uint8_t *qq_cache_map(qq_cache *cache, qq_record record);
 
-/* Drops what qq_stash_map gave from resident memory. It stays readable. */
-void qq_stash_release_pages(const qq_stash *stash);
+/* Drops what qq_cache_map gave from resident memory. It stays readable. */
+void qq_cache_release_pages(const qq_cache *cache);
 
 #endif

@@ -103,7 +103,7 @@ static bool sample_text(qq_workspace *space, const qr_tokenizer *tokenizer, int3
     if (!corpus->ids) return false;
     qq_record record = {"text", qf_crc32_extend(space->key, &tokens, sizeof tokens), corpus->ids,
                         (tokens + 1) * sizeof *corpus->ids};
-    qq_stash_load(space->stash, record);
+    qq_cache_load(space->cache, record);
     if ((size_t)corpus->ids[tokens] < windows) space->note("sampling %zu tokens from the model", tokens);
     for (size_t window = (size_t)corpus->ids[tokens]; window < windows; window++) {
         int32_t *ids = corpus->ids + window * corpus->length;
@@ -112,10 +112,10 @@ static bool sample_text(qq_workspace *space, const qr_tokenizer *tokenizer, int3
         ids[given++] = choose_opening(space, tokenizer, window);
         if (!continue_window(space, window, given, err)) return false;
         corpus->ids[tokens]++;
-        if (!qq_stash_save_if_due(space->stash, record, err)) return false;
+        if (!qq_cache_save_if_due(space->cache, record, err)) return false;
     }
     qq_release_weights(space);
-    return qq_stash_share(space->stash, record, err);
+    return qq_cache_share(space->cache, record, err);
 }
 
 static bool check_ids(const qq_workspace *space, qf_error *err) {

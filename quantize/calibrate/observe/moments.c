@@ -10,8 +10,8 @@
 enum { PANEL_ROWS = 192 };
 
 /* The ridge is this share of a column's weight: the least, plus more where tokens are scarce. Most of it
- * follows a typical column, so that the loud ones still count in full. KL is flat within a factor of three of
- * these. */
+ * follows a typical column, so that outlier channels still count in full. KL is flat within a factor of three
+ * of these. */
 #define LEAST_RIDGE 0.005F
 #define RIDGE_PER_SCARCITY 0.7F
 #define OWN_RIDGE 0.2F

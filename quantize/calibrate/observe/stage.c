@@ -124,7 +124,7 @@ bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_stream
     size_t cols = qq_stage_matrix(stage, 0)->tensor.cols, hidden = space->config->hidden;
     size_t partner_cols = stage->ends_block ? hidden : cols,
            size = qr_stream_floats(space->config, streams->length);
-    bool corrects = streams->own && qq_takes_step(space->settings, QQ_CORRECTION);
+    bool corrects = streams->own && qq_uses_method(space->settings, QQ_CORRECTION);
     qq_cross_kind kind = !corrects ? QQ_NO_CROSS : stage->ends_block ? QQ_CROSS_ERROR : QQ_CROSS_DRIFT;
     gathering g = {space,
                    stage,

@@ -45,7 +45,7 @@ typedef struct {
 bool qq_gather(const qq_workspace *space, const qq_stage *stage, const qq_streams *streams,
                qq_moments *moments, qf_error *err);
 
-/* Its last step. */
+/* What it does after the last window. */
 bool qq_finish_stage_moments(const qq_workspace *space, const qq_stage *stage, qq_moments *moments,
                              qf_error *err);
 

@@ -64,5 +64,5 @@ void qq_release_weights(const qq_workspace *space) {
     const qf_store *store = qr_model_store(space->model);
     for (size_t i = 0; i < store->file_count; i++)
         qf_release_pages(store->files[i].mapping.data, store->files[i].mapping.size);
-    qq_stash_release_pages(space->stash);
+    qq_cache_release_pages(space->cache);
 }

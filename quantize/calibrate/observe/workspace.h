@@ -13,13 +13,10 @@ typedef struct {
     double richness; /* from 0 to 1: what a token is worth, which is less in text that repeats itself */
 } qq_corpus;
 
-/* Prints a line for whoever is waiting. */
-typedef void qq_note_fn(const char *format, ...) QF_PRINTF(1, 2);
-
 typedef struct {
     qq_plan *plan;
     const qq_calibration *settings;
-    qq_stash *stash;
+    qq_cache *cache;
     qq_progress progress; /* goes from 0 to 1 in each phase */
     qq_note_fn *note;
 
@@ -43,7 +40,7 @@ qq_item *qq_item_of(const qq_workspace *space, const qf_module *module);
 /* Reports the share done, and fails if the work was cancelled. */
 bool qq_advance(const qq_workspace *space, double fraction, qf_error *err);
 
-/* The same with the last share, so that a long step can be cancelled. */
+/* The same with the last share, so that long work can be cancelled. */
 bool qq_may_go_on(const qq_workspace *space, qf_error *err);
 
 /* Drops all weights from resident memory. */

@@ -1,5 +1,6 @@
 /* Effects are taken to add up. From the narrowest types, the step that buys most for its bytes is taken again
- * and again. The largest tensor's steps are too coarse for that, so each of its rungs is tried in turn. */
+ * and again. The largest tensor's steps are too coarse for that, so each of its candidates is tried in turn.
+ */
 #include "quantize/calibrate/target/allot.h"
 
 #include "quantize/calibrate/fit/layout.h"
@@ -13,29 +14,31 @@
 static const struct {
     const qf_encoding *encoding;
     size_t group; /* 0 for a row */
-} rungs[QQ_RUNGS - 1] = {
+} candidates[QQ_MAX_CANDIDATES - 1] = {
     {&qf_ternary, 0},  {&qf_ternary, 64}, {&qf_int3, 128},  {&qf_int3, 64},   {&qf_int3, 32},  {&qf_int3, 16},
     {&qf_table4, 128}, {&qf_table4, 64},  {&qf_table4, 32}, {&qf_table4, 16}, {&qf_int5, 64},  {&qf_int5, 32},
     {&qf_int5, 16},    {&qf_int6, 64},    {&qf_int6, 32},   {&qf_int6, 16},   {&qf_int8, 128}, {&qf_int8, 32},
 };
 
 /* In groups of 32, each is a type of GGUF. */
-static const qf_encoding *const gguf_rungs[] = {&qf_table4, &qf_int5, &qf_int8};
+static const qf_encoding *const gguf_candidates[] = {&qf_table4, &qf_int5, &qf_int8};
 
-qq_type qq_rung_type(const qq_plan *plan, const qq_item *item, size_t rung) {
+qq_type qq_candidate_type(const qq_plan *plan, const qq_item *item, size_t candidate) {
     bool for_gguf = plan->recipe->for_gguf;
-    if (rung >= (for_gguf ? QF_COUNT(gguf_rungs) : QF_COUNT(rungs))) return qq_own_float(item);
-    if (for_gguf) return (qq_type){.encoding = gguf_rungs[rung]};
-    qq_group group = {true, rungs[rung].group ? QF_PER_GROUP : QF_PER_ROW, rungs[rung].group};
-    return (qq_type){rungs[rung].encoding, group, .byte_scales = rungs[rung].encoding != &qf_ternary};
+    if (candidate >= (for_gguf ? QF_COUNT(gguf_candidates) : QF_COUNT(candidates))) return qq_own_float(item);
+    if (for_gguf) return (qq_type){.encoding = gguf_candidates[candidate]};
+    qq_group group = {true, candidates[candidate].group ? QF_PER_GROUP : QF_PER_ROW,
+                      candidates[candidate].group};
+    return (qq_type){candidates[candidate].encoding, group,
+                     .byte_scales = candidates[candidate].encoding != &qf_ternary};
 }
 
 /* A tensor that the target chooses for. */
 typedef struct {
     qq_item *item;
     const double *kl;
-    double bytes[QQ_RUNGS];
-    size_t rung, best_rung;
+    double bytes[QQ_MAX_CANDIDATES];
+    size_t candidate, best_candidate;
 } ladder;
 
 typedef struct {
@@ -53,8 +56,8 @@ static bool is_open(const qq_item *item) {
     return item->class != QQ_KEPT && !item->is_pinned && !item->target.has_sketch;
 }
 
-static qf_tensor describe_rung(const qq_plan *plan, const qq_item *item, size_t rung) {
-    return qq_describe_calibrated(plan->recipe, item, qq_rung_type(plan, item, rung));
+static qf_tensor describe_candidate(const qq_plan *plan, const qq_item *item, size_t candidate) {
+    return qq_describe_calibrated(plan->recipe, item, qq_candidate_type(plan, item, candidate));
 }
 
 static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *effects, qf_error *err) {
@@ -67,9 +70,9 @@ static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *eff
         }
         ladder *added = &a->ladders[a->count++];
         *added = (ladder){item, .kl = effects[i].kl};
-        for (size_t rung = 0; rung < QQ_RUNGS; rung++) {
-            qf_tensor t = describe_rung(plan, item, rung);
-            added->bytes[rung] = (double)qf_tensor_bytes(&t);
+        for (size_t candidate = 0; candidate < QQ_MAX_CANDIDATES; candidate++) {
+            qf_tensor t = describe_candidate(plan, item, candidate);
+            added->bytes[candidate] = (double)qf_tensor_bytes(&t);
         }
     }
     return a->ladders != NULL;
@@ -78,8 +81,8 @@ static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *eff
 static outcome add_up(const allotment *a) {
     outcome sum = {a->fixed_bytes, 0};
     for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
-        sum.bytes += l->bytes[l->rung];
-        sum.kl += l->kl[l->rung];
+        sum.bytes += l->bytes[l->candidate];
+        sum.kl += l->kl[l->candidate];
     }
     return sum;
 }
@@ -87,35 +90,36 @@ static outcome add_up(const allotment *a) {
 /* A step that gains nothing is taken last, and only so that a size is met. */
 static bool take_best_step(const allotment *a, const ladder *held, double room) {
     ladder *best = NULL;
-    size_t best_rung = 0;
+    size_t best_candidate = 0;
     double best_rate = -INFINITY;
     for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
-        for (size_t rung = 0; l != held && rung < QQ_RUNGS; rung++) {
-            double more = l->bytes[rung] - l->bytes[l->rung], gain = l->kl[l->rung] - l->kl[rung];
+        for (size_t candidate = 0; l != held && candidate < QQ_MAX_CANDIDATES; candidate++) {
+            double more = l->bytes[candidate] - l->bytes[l->candidate],
+                   gain = l->kl[l->candidate] - l->kl[candidate];
             if (more <= 0 || more > room || gain < 0 || gain / more <= best_rate) continue;
             best = l;
-            best_rung = rung;
+            best_candidate = candidate;
             best_rate = gain / more;
         }
-    if (best) best->rung = best_rung;
+    if (best) best->candidate = best_candidate;
     return best != NULL;
 }
 
-static size_t smallest_rung(const ladder *l) {
+static size_t smallest_candidate(const ladder *l) {
     size_t smallest = 0;
-    for (size_t rung = 1; rung < QQ_RUNGS; rung++)
-        if (l->bytes[rung] < l->bytes[smallest]) smallest = rung;
+    for (size_t candidate = 1; candidate < QQ_MAX_CANDIDATES; candidate++)
+        if (l->bytes[candidate] < l->bytes[smallest]) smallest = candidate;
     return smallest;
 }
 
 static outcome start_low(const allotment *a) {
-    for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->rung = smallest_rung(l);
+    for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->candidate = smallest_candidate(l);
     return add_up(a);
 }
 
-static outcome climb(const allotment *a, ladder *held, size_t held_rung) {
+static outcome climb(const allotment *a, ladder *held, size_t held_candidate) {
     start_low(a);
-    held->rung = held_rung;
+    held->candidate = held_candidate;
     outcome now = add_up(a);
     while (now.kl > a->enough_kl && take_best_step(a, held, a->most_bytes - now.bytes)) now = add_up(a);
     return now;
@@ -134,14 +138,14 @@ static void allot(const allotment *a, const qq_plan *plan) {
     for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
         if (l->bytes[0] > largest->bytes[0]) largest = l;
     double best = INFINITY;
-    for (size_t rung = 0; a->count && rung < QQ_RUNGS; rung++) {
-        double verdict = judge(a, climb(a, largest, rung));
+    for (size_t candidate = 0; a->count && candidate < QQ_MAX_CANDIDATES; candidate++) {
+        double verdict = judge(a, climb(a, largest, candidate));
         if (verdict >= best) continue;
         best = verdict;
-        for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->best_rung = l->rung;
+        for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->best_candidate = l->candidate;
     }
     for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
-        l->item->target = describe_rung(plan, l->item, l->best_rung);
+        l->item->target = describe_candidate(plan, l->item, l->best_candidate);
         l->item->column_scales = NULL;
         l->item->fitted = (qf_tensor){0};
     }
@@ -184,10 +188,10 @@ bool qq_allot_by_guess(qq_plan *plan, qf_error *err) {
     if (plan->recipe->calibration.target.kind == QQ_TARGET_KL) return true;
     qq_effect *effects = qf_alloc(plan->item_count, sizeof *effects, err);
     for (size_t i = 0; effects && i < plan->item_count; i++)
-        for (size_t rung = 0; rung + 1 < QQ_RUNGS; rung++) {
-            qf_tensor t = describe_rung(plan, &plan->items[i], rung);
+        for (size_t candidate = 0; candidate + 1 < QQ_MAX_CANDIDATES; candidate++) {
+            qf_tensor t = describe_candidate(plan, &plan->items[i], candidate);
             double weights = (double)qq_item_weights(&plan->items[i]);
-            effects[i].kl[rung] = weights * exp2(-16 * (double)qf_tensor_bytes(&t) / weights);
+            effects[i].kl[candidate] = weights * exp2(-16 * (double)qf_tensor_bytes(&t) / weights);
         }
     bool ok = effects && qq_allot_size(plan, effects, err);
     free(effects);

@@ -4,14 +4,14 @@
 
 #include "quantize/plan/plan.h"
 
-enum { QQ_RUNGS = 19 };
+enum { QQ_MAX_CANDIDATES = 19 };
 
 /* The types to choose among, from the narrowest on. Those at the end are the item's own float. */
-qq_type qq_rung_type(const qq_plan *plan, const qq_item *item, size_t rung);
+qq_type qq_candidate_type(const qq_plan *plan, const qq_item *item, size_t candidate);
 
-/* The KL that a tensor is expected to add on each rung. */
+/* The KL that a tensor is expected to add on each candidate. */
 typedef struct {
-    double kl[QQ_RUNGS];
+    double kl[QQ_MAX_CANDIDATES];
 } qq_effect;
 
 /* These take effects[item]. The first meets the plan's size target with the least KL, and fails if even the

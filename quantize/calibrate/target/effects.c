@@ -101,20 +101,22 @@ static bool measure_kl(const qq_workspace *space, const qq_probe *probe, const q
     return ok;
 }
 
-/* Sets `ratios` to each rung's error over the probe's. */
-static bool compare_rungs(const qq_fitter *fitter, const qq_item *item, qq_effect *ratios, qf_error *err) {
+/* Sets `ratios` to each candidate's error over the probe's. */
+static bool compare_candidates(const qq_fitter *fitter, const qq_item *item, qq_effect *ratios,
+                               qf_error *err) {
     const qq_workspace *space = fitter->space;
     qf_tensor t = qq_describe_calibrated(space->plan->recipe, item, probe_type);
     double probed;
-    if (!qq_wrapping_cost(&fitter->wrapping, space->pool, &t, false, &probed, err)) return false;
+    if (!qq_preprocess_cost(&fitter->preprocess, space->pool, &t, false, &probed, err)) return false;
     *ratios = (qq_effect){{0}};
-    for (size_t rung = 0; probed > 0 && rung < QQ_RUNGS; rung++) {
-        t = qq_describe_calibrated(space->plan->recipe, item, qq_rung_type(space->plan, item, rung));
+    for (size_t candidate = 0; probed > 0 && candidate < QQ_MAX_CANDIDATES; candidate++) {
+        t = qq_describe_calibrated(space->plan->recipe, item,
+                                   qq_candidate_type(space->plan, item, candidate));
         if (!qf_is_quantized(t.encoding)) break;
-        if (!qq_wrapping_cost(&fitter->wrapping, space->pool, &t, qq_takes_step(space->settings, QQ_SEARCH),
-                              &ratios->kl[rung], err))
+        if (!qq_preprocess_cost(&fitter->preprocess, space->pool, &t,
+                                qq_uses_method(space->settings, QQ_SEARCH), &ratios->kl[candidate], err))
             return false;
-        ratios->kl[rung] /= probed;
+        ratios->kl[candidate] /= probed;
     }
     return true;
 }
@@ -147,13 +149,14 @@ bool qq_measure_effects(const qq_workspace *space, const qq_probe *probe, const 
     qq_fitter fitter;
     qq_effect ratios;
     bool ok = qq_fitter_init(&fitter, space, stage, moments, &t, err) &&
-              compare_rungs(&fitter, first, &ratios, err);
+              compare_candidates(&fitter, first, &ratios, err);
     for (size_t i = 0; ok && i < stage->count; i++) {
         if (qq_item_of(space, qq_stage_matrix(stage, i))->is_pinned) continue;
         double kl;
         ok = qq_may_go_on(space, err) && probe_matrix(&fitter, probe, stage, i, &kl, err);
         qq_effect *effect = &effects[qq_item_of(space, qq_stage_matrix(stage, i)) - space->plan->items];
-        for (size_t rung = 0; ok && rung < QQ_RUNGS; rung++) effect->kl[rung] = kl * ratios.kl[rung];
+        for (size_t candidate = 0; ok && candidate < QQ_MAX_CANDIDATES; candidate++)
+            effect->kl[candidate] = kl * ratios.kl[candidate];
     }
     qq_fitter_release(&fitter);
     return ok;

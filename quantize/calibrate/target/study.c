@@ -8,10 +8,10 @@
 
 enum { MOST_WINDOWS = 16 };
 
-/* What is saved: this, the head's moments and, until the end, the stream. The steps are each layer, and the
- * head. */
+/* What is saved: this, the head's moments and, until the end, the stream. The units of work are each layer,
+ * and the head. */
 typedef struct {
-    size_t steps_done;
+    size_t units_done;
     qq_effect effects[];
 } study_state;
 
@@ -23,9 +23,9 @@ typedef struct {
     qq_streams streams;
     qq_probe probe; /* has no windows unless effects are wanted */
     qq_pooled pooled;
-} student;
+} study_job;
 
-static void embed(const student *s) {
+static void embed(const study_job *s) {
     const qq_workspace *space = s->space;
     size_t length = s->streams.length;
     for (size_t i = 0; i < s->streams.windows; i++) {
@@ -35,7 +35,7 @@ static void embed(const student *s) {
     }
 }
 
-static bool probe_stage(student *s, const qq_stage *stage, qf_error *err) {
+static bool probe_stage(study_job *s, const qq_stage *stage, qf_error *err) {
     const qq_workspace *space = s->space;
     qq_moments own = {0};
     const qq_moments *moments = stage->is_pooled ? qq_pooled_moments(&s->pooled, space, stage,
@@ -47,7 +47,7 @@ static bool probe_stage(student *s, const qq_stage *stage, qf_error *err) {
     return ok;
 }
 
-static bool study_block(student *s, size_t layer, qr_block block, qf_error *err) {
+static bool study_block(study_job *s, size_t layer, qr_block block, qf_error *err) {
     const qf_modules *modules = &s->space->weights->layers[layer];
     qq_block_stages found = {.count = 0};
     bool has_passed = false;
@@ -64,13 +64,13 @@ static bool study_block(student *s, size_t layer, qr_block block, qf_error *err)
                          err);
 }
 
-static bool study_layer(student *s, size_t layer, qf_error *err) {
+static bool study_layer(study_job *s, size_t layer, qf_error *err) {
     for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
         if (!study_block(s, layer, block, err)) return false;
     return true;
 }
 
-static bool study_vocabulary(const student *s, qf_error *err) {
+static bool study_vocabulary(const study_job *s, qf_error *err) {
     const qq_workspace *space = s->space;
     qq_stage head = qq_shared_stage(space, QF_ROLE_HEAD),
              embedding = qq_shared_stage(space, QF_ROLE_EMBEDDING);
@@ -90,16 +90,16 @@ static bool study_vocabulary(const student *s, qf_error *err) {
 }
 
 /* In layers' worth of work. A probe runs all the layers after it, and the head. */
-static double work_left(const student *s, size_t step) {
+static double work_left(const study_job *s, size_t unit) {
     const qf_config *c = s->space->config;
-    double left = (double)(c->layers + 1 - step), head = (double)c->vocab / (double)(8 * c->inner);
+    double left = (double)(c->layers + 1 - unit), head = (double)c->vocab / (double)(8 * c->inner);
     return s->probe.count && !qf_is_recurrent(c) ? left * (left / 2 + head + 2) : left;
 }
 
-static bool take_steps(student *s, bool wants_effects, qf_error *err) {
+static bool run_units(study_job *s, bool wants_effects, qf_error *err) {
     const qq_workspace *space = s->space;
-    size_t layers = space->config->layers, *done = &s->state->steps_done;
-    qq_stash_load(space->stash, s->record);
+    size_t layers = space->config->layers, *done = &s->state->units_done;
+    qq_cache_load(space->cache, s->record);
     if (*done > layers) return true;
     space->note("%s%s", wants_effects ? "measuring each tensor's effect" : "measuring the head's input",
                 *done ? ", from where it stopped" : "");
@@ -110,7 +110,7 @@ static bool take_steps(student *s, bool wants_effects, qf_error *err) {
             !(*done < layers ? study_layer(s, *done, err) : study_vocabulary(s, err)))
             return false;
         qq_release_weights(space);
-        if (++*done <= layers && !qq_stash_save_if_due(space->stash, s->record, err)) return false;
+        if (++*done <= layers && !qq_cache_save_if_due(space->cache, s->record, err)) return false;
     }
     return true;
 }
@@ -134,18 +134,18 @@ bool qq_study_source(qq_study *study, const qq_workspace *space, qf_error *err) 
            bytes = stream_at + qr_stream_floats(space->config, tokens) * sizeof(float);
     uint8_t *memory = study->memory = qf_alloc(bytes, 1, err);
     if (!memory) return false;
-    student s = {space,
-                 study,
-                 study->memory,
-                 {"study", key_of_study(space, wants_effects), memory, bytes},
-                 .streams = {.reference = (float *)(memory + stream_at), windows, corpus->length}};
+    study_job s = {space,
+                   study,
+                   study->memory,
+                   {"study", key_of_study(space, wants_effects), memory, bytes},
+                   .streams = {.reference = (float *)(memory + stream_at), windows, corpus->length}};
     study->effects = s.state->effects;
     study->head_moments = (qq_moments){.cols = hidden,
                                        .tokens = (double)tokens * corpus->richness,
                                        .inputs = (float *)(memory + moments_at)};
-    bool ok = take_steps(&s, wants_effects, err);
+    bool ok = run_units(&s, wants_effects, err);
     qq_pooled_release(&s.pooled);
     qq_probe_release(&s.probe);
     s.record.size = stream_at;
-    return ok && qq_stash_share(space->stash, s.record, err);
+    return ok && qq_cache_share(space->cache, s.record, err);
 }

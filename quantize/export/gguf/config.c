@@ -1,4 +1,4 @@
-#include "quantize/source/gguf/config.h"
+#include "quantize/export/gguf/config.h"
 
 #include "quantize/base/json_build.h"
 

@@ -2,10 +2,11 @@
 #include "formats/model/rope.h"
 #include "quantize/base/json_build.h"
 #include "quantize/base/stamp.h"
+#include "quantize/export/gguf/config.h"
+#include "quantize/export/gguf/header.h"
 #include "quantize/export/gguf/tensor.h"
+#include "quantize/export/gguf/tokenizer.h"
 #include "quantize/export/slots.h"
-#include "quantize/source/gguf/config.h"
-#include "quantize/source/gguf/tokenizer.h"
 
 #include <stdio.h>
 #include <stdlib.h>

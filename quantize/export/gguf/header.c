@@ -1,4 +1,4 @@
-#include "quantize/source/gguf/header.h"
+#include "quantize/export/gguf/header.h"
 
 #include "pack/half.h"
 

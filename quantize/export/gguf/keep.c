@@ -1,9 +1,9 @@
 #include "quantize/export/gguf/keep.h"
 
 #include "formats/model/gains.h"
+#include "quantize/export/gguf/config.h"
 #include "quantize/export/gguf/tensor.h"
-#include "quantize/source/gguf/config.h"
-#include "quantize/source/gguf/tokenizer.h"
+#include "quantize/export/gguf/tokenizer.h"
 
 #include <stdlib.h>
 
@@ -11,11 +11,11 @@ bool qq_keep_settings_to_gguf(qq_recipe *recipe, qf_error *err) {
     const unsigned transforms = QQ_SCALING | QQ_ROTATION;
     qq_calibration *settings = &recipe->calibration;
     if (!recipe->for_gguf) return true;
-    if (settings->steps_given && (~settings->skipped_steps & transforms))
+    if (settings->methods_given && (~settings->skipped_methods & transforms))
         return qf_fail(err, "--for gguf: GGUF can't hold the steps scaling and rotation");
     if (settings->outlier_share > 0 || settings->rank)
         return qf_fail(err, "--for gguf: GGUF can't hold --outliers or --residual-rank");
-    settings->skipped_steps |= transforms;
+    settings->skipped_methods |= transforms;
     return true;
 }
 
@@ -54,13 +54,13 @@ static bool keep_item(const qq_plan *plan, qq_item *item, const qq_item **widene
 }
 
 /* llama.cpp rounds the input of any head that has codes. */
-static bool spare_loud_head(qq_plan *plan, qf_error *err) {
+static bool spare_outlier_head(qq_plan *plan, qf_error *err) {
     qq_item *head = qq_find_head(plan);
     float *ratios = qf_alloc(head->source.cols, sizeof *ratios, err);
     if (!ratios) return false;
-    bool is_loud = qf_find_outlier_channels(&plan->source->model, ratios);
+    bool has_outliers = qf_find_outlier_channels(&plan->source->model, ratios);
     free(ratios);
-    if (!is_loud || !qf_is_quantized(head->target.encoding) || qq_is_copied(head)) return true;
+    if (!has_outliers || !qf_is_quantized(head->target.encoding) || qq_is_copied(head)) return true;
     if (head->is_pinned || plan->recipe->replayed_types || qq_has_target(&plan->recipe->calibration))
         return qq_plan_warn(
             plan, err,
@@ -76,7 +76,7 @@ bool qq_keep_to_gguf(qq_plan *plan, qf_error *err) {
     if (!plan->recipe->for_gguf) return true;
     size_t ragged = 0;
     const qq_item *widened = NULL;
-    bool ok = check_model(plan, err) && spare_loud_head(plan, err);
+    bool ok = check_model(plan, err) && spare_outlier_head(plan, err);
     for (qq_item *item = plan->items; ok && item < plan->items + plan->item_count; item++) {
         ragged += has_ragged_rows(item);
         ok = keep_item(plan, item, &widened, err);

@@ -4,7 +4,7 @@
 
 #include "quantize/plan/plan.h"
 
-/* Leaves out the steps of calibration that GGUF can't hold, and refuses those that were asked for. */
+/* Leaves out the methods of calibration that GGUF can't hold, and refuses those that were asked for. */
 bool qq_keep_settings_to_gguf(qq_recipe *recipe, qf_error *err);
 
 /* Call this once the types are chosen. It refuses now what the export would refuse later. */

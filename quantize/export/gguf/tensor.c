@@ -2,6 +2,7 @@
 
 #include "pack/scales.h"
 #include "pack/transform.h"
+#include "quantize/export/gguf/header.h"
 #include "quantize/source/gguf/view.h"
 
 #include <stdlib.h>

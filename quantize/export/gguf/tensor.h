@@ -4,7 +4,7 @@
 
 #include "formats/base/write.h"
 #include "quantize/export/format.h"
-#include "quantize/source/gguf/header.h"
+#include "quantize/export/gguf/header.h"
 
 /* The narrowest type that holds the codes of a matrix of this description. NULL, with the reason, if none
  * does.

@@ -1,4 +1,4 @@
-#include "quantize/source/gguf/tokenizer.h"
+#include "quantize/export/gguf/tokenizer.h"
 
 #include "quantize/base/json_build.h"
 #include "quantize/export/gguf/merges.h"
@@ -173,20 +173,20 @@ static void set_merges(exporter *x) {
 /* Tokens with a role */
 
 /* Finds what the post-processor puts before and after a text, by seeing what it does to one. */
-static bool find_wrappers(const exporter *x, int32_t *before, int32_t *after) {
-    qr_tokens bare = {0}, wrapped = {0};
+static bool find_added_tokens(const exporter *x, int32_t *before, int32_t *after) {
+    qr_tokens bare = {0}, with_special = {0};
     bool ok = qr_encode(x->tokenizer, "a", 1, 0, &bare, x->err) &&
-              qr_encode(x->tokenizer, "a", 1, QR_ADD_SPECIAL, &wrapped, x->err);
-    if (ok && wrapped.count > bare.count) {
-        size_t leading = !bare.count || wrapped.ids[0] != bare.ids[0];
-        size_t trailing = wrapped.count - bare.count - leading;
-        if (leading) *before = wrapped.ids[0];
-        if (trailing) *after = wrapped.ids[wrapped.count - 1];
-        ok = (trailing <= 1 && (!bare.count || wrapped.ids[leading] == bare.ids[0])) ||
+              qr_encode(x->tokenizer, "a", 1, QR_ADD_SPECIAL, &with_special, x->err);
+    if (ok && with_special.count > bare.count) {
+        size_t leading = !bare.count || with_special.ids[0] != bare.ids[0];
+        size_t trailing = with_special.count - bare.count - leading;
+        if (leading) *before = with_special.ids[0];
+        if (trailing) *after = with_special.ids[with_special.count - 1];
+        ok = (trailing <= 1 && (!bare.count || with_special.ids[leading] == bare.ids[0])) ||
              qf_fail(x->err, "the tokenizer adds more tokens to a text than one BOS and one EOS");
     }
     free(bare.ids);
-    free(wrapped.ids);
+    free(with_special.ids);
     return ok;
 }
 
@@ -226,7 +226,7 @@ static bool set_roles(exporter *x) {
     qr_generation_config config;
     int32_t before = -1, after = -1, bos = qr_tokenizer_named(x->tokenizer, "bos_token");
     if (!qr_generation_config_load(&config, x->store, x->tokenizer, x->err) ||
-        !find_wrappers(x, &before, &after))
+        !find_added_tokens(x, &before, &after))
         return false;
     set(x, KEY("add_bos_token"), json_boolean(before >= 0));
     set(x, KEY("add_eos_token"), json_boolean(after >= 0));

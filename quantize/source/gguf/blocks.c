@@ -118,20 +118,20 @@ static void pack_iq4_nl(uint8_t *bytes, const qq_block *b) {
 
 /* 16 bytes of scale and offset nibbles, 64 of codes, the two f16. */
 static void unpack_q2_k(const uint8_t *bytes, qq_block *b) {
-    int8_t steps[32];
-    take_field(steps, bytes, (field){32, 16, 4, 0});
-    multiply(b->scales, load_half(bytes + 80), steps, 16);
-    multiply(b->offsets, -load_half(bytes + 82), steps + 16, 16);
+    int8_t subscales[32];
+    take_field(subscales, bytes, (field){32, 16, 4, 0});
+    multiply(b->scales, load_half(bytes + 80), subscales, 16);
+    multiply(b->offsets, -load_half(bytes + 82), subscales + 16, 16);
     take_field(b->codes, bytes + 16, LARGE(32, 2, 0));
 }
 
 /* 32 bytes of high bits, 64 of low ones, 12 of six-bit scales, the f16. */
 static void unpack_q3_k(const uint8_t *bytes, qq_block *b) {
-    int8_t steps[16];
-    take_field(steps, bytes + 96, (field){16, 8, 4, 0});
-    take_field(steps, bytes + 104, (field){16, 4, 2, 4});
-    subtract(steps, 16, 32);
-    multiply(b->scales, load_half(bytes + 108), steps, 16);
+    int8_t subscales[16];
+    take_field(subscales, bytes + 96, (field){16, 8, 4, 0});
+    take_field(subscales, bytes + 104, (field){16, 4, 2, 4});
+    subtract(subscales, 16, 32);
+    multiply(b->scales, load_half(bytes + 108), subscales, 16);
     take_field(b->codes, bytes + 32, LARGE(32, 2, 0));
     take_field(b->codes, bytes, LARGE(32, 1, 2));
     subtract(b->codes, QQ_LARGE_BLOCK, 4);
@@ -140,16 +140,16 @@ static void unpack_q3_k(const uint8_t *bytes, qq_block *b) {
 /* The two f16, then 12 bytes. Four hold the first four scales under the top two bits of the other four, the
  * next four do so for the offsets, and the last four have the low nibbles of both. */
 static void unpack_six_bit_pairs(const uint8_t *bytes, qq_block *b) {
-    int8_t steps[2][8];
+    int8_t subscales[2][8];
     const uint8_t *nibbles = bytes + 12;
     for (size_t kind = 0; kind < 2; kind++)
         for (size_t i = 0; i < 4; i++) {
             uint8_t shared = bytes[4 + 4 * kind + i];
-            steps[kind][i] = (int8_t)(shared & 63);
-            steps[kind][i + 4] = (int8_t)(shared >> 6 << 4 | (nibbles[i] >> 4 * kind & 15));
+            subscales[kind][i] = (int8_t)(shared & 63);
+            subscales[kind][i + 4] = (int8_t)(shared >> 6 << 4 | (nibbles[i] >> 4 * kind & 15));
         }
-    multiply(b->scales, load_half(bytes), steps[0], 8);
-    multiply(b->offsets, -load_half(bytes + 2), steps[1], 8);
+    multiply(b->scales, load_half(bytes), subscales[0], 8);
+    multiply(b->offsets, -load_half(bytes + 2), subscales[1], 8);
 }
 
 static void unpack_q4_k(const uint8_t *bytes, qq_block *b) {
@@ -173,11 +173,11 @@ static void unpack_q6_k(const uint8_t *bytes, qq_block *b) {
 
 /* The f16, 2 bytes of the scales' high bits, 4 of their low ones, 128 of indexes. */
 static void unpack_iq4_xs(const uint8_t *bytes, qq_block *b) {
-    int8_t steps[8];
-    take_field(steps, bytes + 4, (field){8, 1, 4, 0});
-    take_field(steps, bytes + 2, (field){8, 1, 2, 4});
-    subtract(steps, 8, 32);
-    multiply(b->scales, load_half(bytes), steps, 8);
+    int8_t subscales[8];
+    take_field(subscales, bytes + 4, (field){8, 1, 4, 0});
+    take_field(subscales, bytes + 2, (field){8, 1, 2, 4});
+    subtract(subscales, 8, 32);
+    multiply(b->scales, load_half(bytes), subscales, 8);
     take_field(b->codes, bytes + 8, LARGE(16, 4, 0));
     look_up_levels(b->codes, QQ_LARGE_BLOCK);
 }

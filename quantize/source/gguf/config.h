@@ -1,4 +1,4 @@
-/* Between a GGUF's metadata and config.json. */
+/* config.json from a GGUF's metadata. */
 #ifndef QUANTIZE_SOURCE_GGUF_CONFIG_H
 #define QUANTIZE_SOURCE_GGUF_CONFIG_H
 
@@ -9,16 +9,5 @@
  * that we don't know is refused, since it may change the maths. */
 json_t *qq_config_from_gguf(json_t *metadata, const qq_gguf_family *family, const qf_store *store,
                             qf_error *err);
-
-/* The family that llama.cpp would run this model as. NULL, with the reason, if it would run another model. */
-const qq_gguf_family *qq_gguf_family_for(const qf_config *config, qf_error *err);
-
-/* The architecture's keys. NULL without memory. */
-json_t *qq_config_to_gguf(const qf_config *config, const qq_gguf_family *family);
-
-/* Whether the model's RoPE needs the tensor QQ_GGUF_DIVISORS. */
-static inline bool qq_needs_divisors(const qf_config *config) {
-    return config->rope.type == QF_ROPE_LLAMA3 || config->rope.type == QF_ROPE_DIVIDED;
-}
 
 #endif

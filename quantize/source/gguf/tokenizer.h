@@ -1,4 +1,4 @@
-/* Between a GGUF's metadata and the files of a tokenizer. */
+/* How a GGUF's metadata describes a tokenizer, and the tokenizer's files from that. */
 #ifndef QUANTIZE_SOURCE_GGUF_TOKENIZER_H
 #define QUANTIZE_SOURCE_GGUF_TOKENIZER_H
 
@@ -33,9 +33,5 @@ bool qq_is_stop_spelling(const char *text, const json_t *vocab);
  * tokens in `config`. A kind of tokenizer that we can't describe sets `omission` and no tokenizer.json. */
 bool qq_tokenizer_from_gguf(const json_t *metadata, json_t *files, json_t *config, qf_error *omission,
                             qf_error *err);
-
-/* The keys for the tokenizer beside a store, padded to `vocab` tokens. Adds to `warnings`, if not NULL, what
- * the file can't say. */
-json_t *qq_tokenizer_to_gguf(const qf_store *store, size_t vocab, json_t *warnings, qf_error *err);
 
 #endif

@@ -9,7 +9,7 @@
 static bool needs_refining(const qr_session *s, const qf_module *head) {
     const qf_tensor *t = &head->tensor;
     return s->has_outlier_channels && !s->options.exact_activations && qf_is_quantized(t->encoding) &&
-           t->encoding != &qf_int8 && !qf_is_wrapped(t) && !head->is_bit_linear;
+           t->encoding != &qf_int8 && !qf_is_transformed(t) && !head->is_bit_linear;
 }
 
 /* An int8 head reads 16-bit activations: bytes would raise the fast path's KL by two fifths on SmolLM2. */

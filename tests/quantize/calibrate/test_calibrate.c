@@ -10,7 +10,7 @@
 const char suite_name[] = "calibrate";
 
 #define TRY(...) RUN("qquant", "convert", "-o", OUT, __VA_ARGS__)
-#define STASH scratch_path(".out.qquant-calibration")
+#define CACHE scratch_path(".out.qquant-calibration")
 
 static double kl_on_other_text(void) {
     return number_at(evaluate_output(letter_text(1024, 2)), "kl_mean");
@@ -193,10 +193,10 @@ START_TEST(an_interrupted_run_resumes_to_the_same_bytes) {
     char *whole = copy_directory(OUT, "whole");
     for (size_t done = all / 2; done < all; done += _i ? all : all / 24) {
         ck_assert_uint_eq(convert_within(done, text), 0);
-        ck_assert(qf_is_directory(STASH));
+        ck_assert(qf_is_directory(CACHE));
         ck_assert_uint_lt(convert_within(SIZE_MAX, text), all);
         assert_same_directories(whole, OUT);
-        ck_assert(!qf_is_directory(STASH));
+        ck_assert(!qf_is_directory(CACHE));
     }
 }
 END_TEST
@@ -212,7 +212,7 @@ START_TEST(a_recurrent_model_resumes_to_the_same_bytes) {
 }
 END_TEST
 
-START_TEST(a_damaged_or_stale_stash_is_not_believed) {
+START_TEST(a_damaged_or_stale_cache_is_not_believed) {
     write_calibration_inputs();
     size_t all = convert_within(SIZE_MAX, TEXT);
     char *whole = copy_directory(OUT, "whole");
@@ -220,7 +220,7 @@ START_TEST(a_damaged_or_stale_stash_is_not_believed) {
     for (size_t i = 0; i < QF_COUNT(kinds); i++) {
         convert_within(all - 1, TEXT);
         glob_t found;
-        ck_assert_int_eq(glob(format_text("%s/%s-*", STASH, kinds[i]), 0, NULL, &found), 0);
+        ck_assert_int_eq(glob(format_text("%s/%s-*", CACHE, kinds[i]), 0, NULL, &found), 0);
         size_t size;
         char *bytes = read_file(found.gl_pathv[0], &size);
         bytes[size / 2 + 32] ^= 0x40;
@@ -269,7 +269,7 @@ void add_tests(TCase *tests) {
     add_each(tests, a_damaged_weight_stops_it, damaged_names);
     add_both_ways(tests, an_interrupted_run_resumes_to_the_same_bytes);
     tcase_add_test(tests, a_recurrent_model_resumes_to_the_same_bytes);
-    tcase_add_test(tests, a_damaged_or_stale_stash_is_not_believed);
+    tcase_add_test(tests, a_damaged_or_stale_cache_is_not_believed);
     tcase_add_test(tests, a_later_attempt_resumes_without_the_fits_of_an_earlier_one);
     tcase_add_test(tests, rounding_to_a_narrower_float_is_said_to_be_unmeasured);
 }

@@ -12,7 +12,7 @@
 const char suite_name[] = "fit";
 
 /* Rows and columns that fill neither the last band nor the last group. */
-enum { ROWS = 70, COLS = 152, TOKENS = 2000, FACTORS = 8, LOUD_COLUMN = 5 };
+enum { ROWS = 70, COLS = 152, TOKENS = 2000, FACTORS = 8, OUTLIER_COLUMN = 5 };
 
 typedef struct {
     float *weights, *x; /* [ROWS][COLS] and [TOKENS][COLS] */
@@ -48,7 +48,7 @@ static problem make_problem(void) {
     for (size_t i = 0; i < (size_t)TOKENS * COLS; i++) {
         for (size_t f = 0; f < FACTORS; f++)
             p.x[i] += factors[i / COLS * FACTORS + f] * loadings[f * COLS + i % COLS];
-        if (i % COLS == LOUD_COLUMN) p.x[i] *= 10;
+        if (i % COLS == OUTLIER_COLUMN) p.x[i] *= 10;
     }
     p.source = (qf_tensor){&qf_f32, ROWS, COLS, .part[QF_PART_VALUES] = (const uint8_t *)p.weights};
     sum_moments(&p, QQ_NO_CROSS, NULL);
@@ -80,9 +80,9 @@ static fit fit_as(const problem *p, qf_tensor description, bool searches, bool f
     qf_buffer buffer = qf_buffer_place(&description, guarded_alloc(qf_buffer_bytes(&description)));
     float scales[COLS];
     for (size_t col = 0; col < COLS; col++)
-        scales[col] = col == LOUD_COLUMN ? (description.outliers ? 0 : 0.25F) : col % 3 ? 1 : -1;
+        scales[col] = col == OUTLIER_COLUMN ? (description.outliers ? 0 : 0.25F) : col % 3 ? 1 : -1;
     if (description.has_column_scales) qf_store_column_scales(&buffer, scales);
-    if (description.outliers) *(uint32_t *)buffer.part[QF_PART_OUTLIER_COLUMNS] = LOUD_COLUMN;
+    if (description.outliers) *(uint32_t *)buffer.part[QF_PART_OUTLIER_COLUMNS] = OUTLIER_COLUMN;
     qq_fitting fitting = {&p->source, inputs_of(p), p->moments.cross_kind ? &p->moments : NULL, searches,
                           feeds_back};
     qq_solution solution;
@@ -126,10 +126,10 @@ static const char *const types[] = {"ternary",  "ternary:64",     "int3:32:byte"
 /* So the bytes that are stored are the very ones that were judged. */
 START_TEST(the_solvers_cost_is_that_of_the_stored_tensor) {
     problem p = make_problem();
-    for (size_t wrapping = 0; wrapping < 3; wrapping++) {
+    for (size_t preprocess = 0; preprocess < 3; preprocess++) {
         qf_tensor t = describe(types[_i]);
-        t.has_column_scales = wrapping > 0;
-        t.rotation = wrapping == 2 ? 8 : 0;
+        t.has_column_scales = preprocess > 0;
+        t.rotation = preprocess == 2 ? 8 : 0;
         fit result = fit_as(&p, t, true, true);
         ck_assert_double_eq_tol(result.cost / true_cost(&p, &result.tensor), 1, 1e-3);
     }
@@ -228,7 +228,7 @@ START_TEST(an_outlier_column_is_kept_in_f16) {
     for (size_t row = 0; row < ROWS; row++) {
         float stored[COLS];
         qf_decode_row(&result.tensor, row, stored);
-        ck_assert_float_eq_tol(stored[LOUD_COLUMN], p.weights[row * COLS + LOUD_COLUMN], 1e-3F);
+        ck_assert_float_eq_tol(stored[OUTLIER_COLUMN], p.weights[row * COLS + OUTLIER_COLUMN], 1e-3F);
     }
     release(&p);
 }

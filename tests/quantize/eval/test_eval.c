@@ -1,7 +1,8 @@
 /* `qquant eval`. tests/oracle/check_eval.py compares it with PyTorch on a real model. */
-#include "quantize/convert/destination.h"
 #include "quantize/eval/divergence.h"
 #include "quantize/eval/eval.h"
+#include "quantize/eval/saved.h"
+#include "quantize/source/converted.h"
 #include "tests/support/conversion.h"
 #include "tests/support/inputs.h"
 #include "tests/support/word_model.h"

@@ -1,7 +1,7 @@
 /* qquant verify and qrun --verify, on models that are whole, damaged, or edited with their checksums mended.
  */
 #include "formats/store/manifest.h"
-#include "quantize/verify/verify.h"
+#include "quantize/audit/files.h"
 #include "tests/support/conversion.h"
 #include "tests/support/inputs.h"
 #include "tests/support/word_model.h"

@@ -1,7 +1,6 @@
-#include "quantize/plan/head_sketch.h"
+#include "quantize/convert/head_sketch.h"
 
 #include "pack/sketch.h"
-#include "quantize/encode/rounding.h"
 
 #include <math.h>
 
@@ -32,16 +31,4 @@ bool qq_plan_sketch(qq_plan *plan, qf_error *err) {
     head->sketch_center = plan->sketch_center;
     head->target.has_sketch = true;
     return true;
-}
-
-void qq_sketch_tile(const qq_item *item, const qf_buffer *encoded, size_t tile, float *values,
-                    void *scratch) {
-    qf_buffer sketch = qf_sketch_buffer(encoded);
-    size_t cols = sketch.tensor.cols, rows = qf_tile_rows(sketch.tensor.rows, tile);
-    for (float *row = values; row < values + rows * cols; row += cols)
-        for (size_t col = 0; col < cols; col++) {
-            float centered = row[col] - item->sketch_center[col];
-            row[col] = isfinite(centered) ? centered : 0;
-        }
-    qq_round_tile(&(qq_rounding){0}, &sketch, tile, values, scratch);
 }

@@ -3,8 +3,8 @@
  * A few channels of GPT-2's final norm are hundreds of times larger than the rest. They multiply the
  * head's rounding errors. Moving part of their size into the weights mends that (as in SmoothQuant: Xiao
  * et al., arXiv:2211.10438). The norm's gains tell which channels they are. */
-#ifndef QUANTIZE_PLAN_HEAD_BALANCE_H
-#define QUANTIZE_PLAN_HEAD_BALANCE_H
+#ifndef QUANTIZE_CONVERT_HEAD_BALANCE_H
+#define QUANTIZE_CONVERT_HEAD_BALANCE_H
 
 #include "quantize/plan/plan.h"
 

@@ -1,11 +1,12 @@
 /* The directory against its manifest. */
+#include "quantize/audit/files.h"
+
 #include "formats/base/tree.h"
 #include "formats/open/open.h"
 #include "formats/store/checksums.h"
+#include "formats/store/companion.h"
 #include "formats/store/manifest.h"
-#include "quantize/convert/destination.h"
-#include "quantize/convert/report.h"
-#include "quantize/verify/audit.h"
+#include "quantize/source/converted.h"
 #include "runner/system/pool.h"
 
 #include <dirent.h>
@@ -156,4 +157,16 @@ void qq_check_users_files(qq_audit *audit) {
         free(entries[i]);
     }
     free(entries);
+}
+
+bool qq_verify_files(const char *directory, size_t threads, qf_error *err) {
+    qq_audit audit;
+    if (qq_audit_begin(&audit, directory, threads)) qq_check_files(&audit);
+    return qq_audit_end(&audit, err);
+}
+
+bool qq_verify_edits(const char *directory, qf_error *err) {
+    qq_audit audit;
+    if (qq_audit_begin(&audit, directory, 1)) qq_check_users_files(&audit);
+    return qq_audit_end(&audit, err);
 }

@@ -1,4 +1,4 @@
-#include "quantize/verify/audit.h"
+#include "quantize/audit/audit.h"
 
 #include "formats/base/text.h"
 #include "formats/open/open.h"

@@ -1,8 +1,10 @@
 /* A checkpoint against the checksums that a manifest records of its source. */
+#include "quantize/audit/identity.h"
+
 #include "formats/store/checksums.h"
 #include "formats/store/manifest.h"
 #include "quantize/plan/roles.h"
-#include "quantize/verify/audit.h"
+#include "quantize/source/provenance.h"
 #include "runner/system/pool.h"
 
 #include <stdlib.h>
@@ -108,4 +110,26 @@ bool qq_check_identity(qq_audit *audit, const qq_source *source) {
     bool same_tensors = qq_audit_count(audit, QQ_PROBLEM) == before;
     compare_companions(audit, source);
     return same_tensors;
+}
+
+bool qq_check_adapter(qq_audit *audit, const qq_source *source) {
+    qf_error difference;
+    if (qq_check_same_adapter(&source->store, audit->manifest, &difference)) return true;
+    qq_audit_say(audit, QQ_PROBLEM, NULL, NULL, "%s: %s", audit->directory, difference.text);
+    return false;
+}
+
+bool qq_is_same_source(const qq_source *source, const char *directory, size_t threads, qf_error *err) {
+    qq_audit audit;
+    if (qq_audit_begin(&audit, directory, threads) && qq_check_adapter(&audit, source))
+        qq_check_identity(&audit, source);
+    return qq_audit_end(&audit, err);
+}
+
+bool qq_has_source_tensors(const qq_source *source, const char *directory, size_t threads) {
+    qq_audit audit;
+    qf_error difference;
+    bool same = qq_audit_begin(&audit, directory, threads) && qq_check_identity(&audit, source);
+    qq_audit_end(&audit, &difference);
+    return same;
 }

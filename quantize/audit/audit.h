@@ -1,8 +1,9 @@
-/* What the checks of one converted directory share. */
-#ifndef QUANTIZE_VERIFY_AUDIT_H
-#define QUANTIZE_VERIFY_AUDIT_H
+/* What the checks of one converted directory share. Every check needs the manifest, and none takes memory
+ * that grows with the weights. */
+#ifndef QUANTIZE_AUDIT_AUDIT_H
+#define QUANTIZE_AUDIT_AUDIT_H
 
-#include "quantize/plan/plan.h"
+#include "formats/store/store.h"
 
 typedef enum {
     QQ_PROBLEM,   /* a check failed */
@@ -13,7 +14,7 @@ typedef enum {
 
 typedef struct {
     const char *directory;
-    size_t threads;
+    size_t threads;                     /* 0 for the default */
     json_t *manifest;                   /* NULL if it can't be trusted */
     qf_store store;                     /* without entries if it doesn't open */
     size_t files, bytes;                /* read so far */
@@ -46,31 +47,5 @@ bool qq_audit_blames(const qq_audit *audit, const char *file);
 
 /* Drops the stored weights from resident memory. */
 void qq_audit_release_pages(const qq_audit *audit);
-
-/* The checks. All need the manifest. */
-
-/* Sizes, checksums and the places of the tensors, but for editable files. Opens the store if the files allow.
- */
-void qq_check_files(qq_audit *audit);
-
-/* Files that were added, and editable ones. */
-void qq_check_users_files(qq_audit *audit);
-
-/* The checkpoint against the manifest's record of it. Returns whether at least the tensors are the same. */
-bool qq_check_identity(qq_audit *audit, const qq_source *source);
-
-/* These need the store too. */
-
-/* Scales, floats and bitplanes. Returns whether every weight is finite. */
-bool qq_check_values(qq_audit *audit);
-
-/* Returns whether the report at least lists the stored tensors. */
-bool qq_check_reported_sizes(qq_audit *audit, const json_t *report);
-
-/* A new report, whose errors are those of the stored weights, which are finite, against the source's.
- * Its recipe, files, warnings and clipped shares mean nothing. NULL, with a finding, on failure. */
-json_t *qq_remeasure(qq_audit *audit, qq_source *source, qq_progress progress);
-
-void qq_check_reported_errors(qq_audit *audit, const json_t *report, const json_t *measured);
 
 #endif

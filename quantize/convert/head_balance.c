@@ -1,4 +1,4 @@
-#include "quantize/plan/head_balance.h"
+#include "quantize/convert/head_balance.h"
 
 #include "formats/model/gains.h"
 
