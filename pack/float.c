@@ -1,6 +1,6 @@
 /* Floats, row-major as safetensors holds them, at any alignment. */
+#include "pack/encoding.h"
 #include "pack/half.h"
-#include "pack/tensor.h"
 
 static size_t float_bytes(const qf_tensor *t, qf_part part) {
     return part == QF_PART_VALUES ? t->rows * t->cols * (t->encoding->bits / 8) : 0;

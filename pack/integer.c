@@ -72,8 +72,29 @@ void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t cou
     store_codes(b, row, first, count, codes, 4);
 }
 
-/* Defines the encoding qf_intBITS. */
-#define INTEGER_ENCODING(BITS)                                                                               \
+/* Ties go to the even number. */
+QF_INLINE float nearest_whole(float ratio) {
+    const float shift = 0x1.8p23F; /* floats this large are whole numbers, so adding it rounds */
+    return (ratio + shift) - shift;
+}
+
+QF_INLINE size_t round_to_range(const qf_aims *block, unsigned bits) {
+    const float low = (float)-(1 << (bits - 1)), high = -low - 1;
+    float *aims = block->aims;
+    uint32_t clipped = 0;
+    for (size_t i = 0, count = block->rows * block->cols; i < count; i++) {
+        float nearest = nearest_whole(aims[i]);
+        aims[i] = qf_clamp(nearest, low, high);
+        clipped += aims[i] != nearest;
+    }
+    return clipped;
+}
+
+/* Defines the encoding qf_intBITS. The last arguments are its target groups. */
+#define INTEGER_ENCODING(BITS, SCALE_RULE, ...)                                                              \
+    QF_VECTORIZED(size_t, round_int##BITS, (const qf_aims *block), (block)) {                                \
+        return round_to_range(block, BITS);                                                                  \
+    }                                                                                                        \
     QF_VECTORIZED(void, load_int##BITS,                                                                      \
                   (const qf_tensor *t, size_t row, size_t first, size_t count, int8_t *codes),               \
                   (t, row, first, count, codes)) {                                                           \
@@ -90,10 +111,14 @@ void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t cou
                                       .tiled_scales = true,                                                  \
                                       .weight_bytes = qf_tiled_code_bytes,                                   \
                                       .load_codes = load_int##BITS,                                          \
-                                      .store_codes = store_int##BITS}
+                                      .store_codes = store_int##BITS,                                        \
+                                      .scale_rule = (SCALE_RULE),                                            \
+                                      .round = round_int##BITS,                                              \
+                                      .default_group = 32,                                                   \
+                                      .target_groups = {__VA_ARGS__}}
 
-INTEGER_ENCODING(3);
-INTEGER_ENCODING(4);
-INTEGER_ENCODING(5);
-INTEGER_ENCODING(6);
-INTEGER_ENCODING(8);
+INTEGER_ENCODING(3, QF_SIGNED_EXTREME, 128, 64, 32, 16);
+INTEGER_ENCODING(4, QF_SIGNED_EXTREME, 0); /* a target takes table4, which has the same size */
+INTEGER_ENCODING(5, QF_SIGNED_EXTREME, 64, 32, 16);
+INTEGER_ENCODING(6, QF_SIGNED_EXTREME, 64, 32, 16);
+INTEGER_ENCODING(8, QF_ABSMAX, 128, 32);

@@ -11,7 +11,7 @@
 #ifndef PACK_INTEGER_H
 #define PACK_INTEGER_H
 
-#include "pack/tensor.h"
+#include "pack/encoding.h"
 
 enum { QF_SLAB_QUADS = QF_SLAB_COLS / 4, QF_LINE_BYTES = QF_TILE_ROWS * 4 };
 
@@ -31,12 +31,6 @@ static inline size_t qf_slab_offset(const qf_tensor *t, size_t row, size_t col) 
 
 /* For encodings that are built on int4's bytes: `count` codes of a row from column `first`. */
 void qf_store_int4_span(const qf_buffer *b, size_t row, size_t first, size_t count, const int8_t *codes);
-
-/* A quad of int4-2of4 as four unsigned codes, from the row's word of pairs and its word of places. For
- * unsigned 32-bit numbers and vectors of them. */
-#define QF_SPARSE_QUAD(pairs, places, quad)                                                                  \
-    (((pairs) >> (quad) % 4 * 8 & 15) << 8 * ((places) >> 4 * (quad)&3) ^                                    \
-     ((pairs) >> ((quad) % 4 * 8 + 4) & 15) << 8 * ((places) >> (4 * (quad) + 2) & 3) ^ 0x08080808)
 
 typedef struct {
     unsigned line, shift; /* where the field is stored */

@@ -2,7 +2,9 @@
 #ifndef PACK_SCALES_H
 #define PACK_SCALES_H
 
-#include "pack/tensor.h"
+#include "pack/encoding.h"
+
+extern const char *const qf_scale_type_names[QF_SCALE_TYPE_COUNT];
 
 static inline size_t qf_scale_size(qf_scale_type type) {
     return type == QF_SCALE_F32 ? 4 : type == QF_SCALE_F16 ? 2 : 1;

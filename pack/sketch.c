@@ -1,5 +1,7 @@
 #include "pack/sketch.h"
 
+#include "pack/scales.h"
+
 /* In the order of the sketch's parts. */
 static const qf_part own_parts[] = {QF_PART_CODES, QF_PART_SCALES, QF_PART_RANGES};
 enum { SKETCH_PARTS = sizeof own_parts / sizeof *own_parts, SKETCH_GROUP = 64 };
@@ -24,5 +26,6 @@ qf_buffer qf_sketch_buffer(const qf_buffer *b) {
 size_t qf_sketch_bytes(const qf_tensor *t, qf_part part) {
     if (!t->has_sketch || part < QF_PART_SKETCH_CODES || part > QF_PART_SKETCH_RANGES) return 0;
     qf_tensor sketch = qf_sketch(t);
-    return qf_part_bytes(&sketch, own_parts[part - QF_PART_SKETCH_CODES]);
+    qf_part own = own_parts[part - QF_PART_SKETCH_CODES];
+    return sketch.encoding->weight_bytes(&sketch, own) + qf_scale_bytes(&sketch, own);
 }

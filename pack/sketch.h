@@ -3,7 +3,7 @@
 #ifndef PACK_SKETCH_H
 #define PACK_SKETCH_H
 
-#include "pack/tensor.h"
+#include "pack/encoding.h"
 
 /* The size of a part that belongs to the sketch; 0 for any other part. */
 size_t qf_sketch_bytes(const qf_tensor *t, qf_part part);

@@ -1,8 +1,4 @@
-/* int4-2of4: two int4 codes and their places in each quad of columns, in the tiles and slabs of integer.h.
- *
- * A slab has three lines. Byte q % 4 of line q / 4 holds quad q's two codes in two's complement, and nibble q
- * of the last line holds their two places; the first of each pair is in the low bits. */
-#include "pack/integer.h"
+#include "pack/sparse.h"
 
 #include <string.h>
 
@@ -36,6 +32,10 @@ static void store_codes(const qf_buffer *b, size_t row, const int8_t *codes) {
     }
 }
 
+static size_t round_as_int4(const qf_aims *block) {
+    return qf_int4.round(block);
+}
+
 const qf_encoding qf_int4_2of4 = {
     .name = "int4-2of4",
     .id = QF_INT4_2OF4,
@@ -47,4 +47,7 @@ const qf_encoding qf_int4_2of4 = {
     .weight_bytes = qf_tiled_code_bytes,
     .load_codes = load_codes,
     .store_codes = store_codes,
+    .scale_rule = QF_SIGNED_EXTREME,
+    .round = round_as_int4,
+    .default_group = 32,
 };

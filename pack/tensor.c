@@ -5,14 +5,6 @@
 #include "pack/transform.h"
 
 #include <string.h>
-#include <strings.h>
-
-const qf_encoding *const qf_encodings[QF_ENCODING_COUNT] = {
-    [QF_F32] = &qf_f32,   [QF_F16] = &qf_f16,         [QF_BF16] = &qf_bf16,
-    [QF_F64] = &qf_f64,   [QF_TERNARY] = &qf_ternary, [QF_INT3] = &qf_int3,
-    [QF_INT4] = &qf_int4, [QF_INT5] = &qf_int5,       [QF_INT6] = &qf_int6,
-    [QF_INT8] = &qf_int8, [QF_TABLE4] = &qf_table4,   [QF_INT4_2OF4] = &qf_int4_2of4,
-};
 
 const char *const qf_part_names[QF_PART_COUNT] = {
     [QF_PART_VALUES] = "values",
@@ -30,12 +22,6 @@ const char *const qf_part_names[QF_PART_COUNT] = {
     [QF_PART_SKETCH_SCALES] = "sketch_scales",
     [QF_PART_SKETCH_RANGES] = "sketch_ranges",
 };
-
-const qf_encoding *qf_find_encoding(const char *name) {
-    for (size_t id = 0; id < QF_ENCODING_COUNT; id++)
-        if (strcasecmp(name, qf_encodings[id]->name) == 0) return qf_encodings[id];
-    return NULL;
-}
 
 const char *qf_find_flaw(const qf_tensor *t) {
     bool integer_groups = t->encoding->tiled_scales && t->grouping == QF_PER_GROUP;

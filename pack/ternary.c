@@ -1,5 +1,6 @@
 #include "pack/ternary.h"
 
+#include <math.h>
 #include <string.h>
 
 #define LOW_BITS UINT64_C(0x0101010101010101)
@@ -58,6 +59,31 @@ QF_VECTORIZED(void, store_codes, (const qf_buffer *b, size_t row, const int8_t *
     if (cols % 8) store_eight(pos + whole, neg + whole, codes + 8 * whole, cols % 8);
 }
 
+QF_VECTORIZED(double, sum_magnitudes, (const float *values, size_t count), (values, count)) {
+    enum { LANES = 16 };
+    double lanes[LANES] = {0}, sum = 0;
+    size_t i = 0;
+    for (; i + LANES <= count; i += LANES)
+        for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += fabsf(values[i + lane]);
+    for (; i < count; i++) sum += fabsf(values[i]);
+    for (size_t lane = 0; lane < LANES; lane++) sum += lanes[lane];
+    return sum;
+}
+
+double qf_magnitude_sum(const float *values, size_t count) {
+    return sum_magnitudes(values, count);
+}
+
+QF_VECTORIZED(size_t, round_trits, (const qf_aims *block), (block)) {
+    float *aims = block->aims, threshold = block->threshold;
+    uint32_t clipped = 0;
+    for (size_t i = 0, count = block->rows * block->cols; i < count; i++) {
+        clipped += fabsf(aims[i]) >= 1.5F;
+        aims[i] = (float)qf_trit(aims[i], threshold);
+    }
+    return clipped;
+}
+
 const qf_encoding qf_ternary = {
     .name = "ternary",
     .id = QF_TERNARY,
@@ -67,4 +93,8 @@ const qf_encoding qf_ternary = {
     .weight_bytes = plane_bytes,
     .load_codes = load_codes,
     .store_codes = store_codes,
+    .scale_rule = QF_ABSMEAN,
+    .round = round_trits,
+    .default_group = QF_WHOLE_ROW,
+    .target_groups = {QF_WHOLE_ROW, 64},
 };

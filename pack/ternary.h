@@ -3,10 +3,18 @@
 #ifndef PACK_TERNARY_H
 #define PACK_TERNARY_H
 
-#include "pack/tensor.h"
+#include "pack/encoding.h"
 
 static inline size_t qf_plane_row_bytes(size_t cols) {
     return qf_ceil_div(cols, 64) * 8;
+}
+
+/* The two halves of absmean rounding: the sum that gives the scale, which is the same on every CPU, and the
+ * code of a weight over that scale. */
+double qf_magnitude_sum(const float *values, size_t count);
+
+QF_INLINE int qf_trit(float aim, float threshold) {
+    return (aim > threshold) - (aim < -threshold);
 }
 
 #endif

@@ -6,7 +6,7 @@
 #ifndef PACK_TRANSFORM_H
 #define PACK_TRANSFORM_H
 
-#include "pack/tensor.h"
+#include "pack/encoding.h"
 
 /* The size of a part that belongs to the transform or the addends; 0 for any other part. */
 size_t qf_transform_bytes(const qf_tensor *t, qf_part part);

@@ -59,6 +59,12 @@ static inline size_t qf_max(size_t a, size_t b) {
     return a > b ? a : b;
 }
 
+/* NaN becomes `low`. */
+QF_INLINE float qf_clamp(float value, float low, float high) {
+    value = value > low ? value : low;
+    return value < high ? value : high;
+}
+
 static inline size_t qf_ceil_div(size_t n, size_t unit) {
     return (n + unit - 1) / unit;
 }

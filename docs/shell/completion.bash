@@ -1,4 +1,4 @@
-# Bash completion for qquant and qrun. Commands and options are read from --help.
+# Bash completion for qquant and qrun. Commands, options and types are read from --help.
 _qquant_complete() {
     local program=$1 word=$2 previous=$3 choices=
     if ((COMP_CWORD == 1)); then
@@ -6,7 +6,7 @@ _qquant_complete() {
     elif [[ $word == -* ]]; then
         choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n 's/^  \(-., \| *\)\(--[a-z-]*\).*/\2/p')
     elif [[ $previous == -t || $previous == --type || $previous == --head || $previous == --embedding ]]; then
-        choices='ternary int3 int4 table4 int4-2of4 int5 int6 int8 f16 bf16 f32 f64'
+        choices=$("$program" convert --help 2>/dev/null | sed -n 's/.* type of the body: .*), //p' | tr -d ,)
     elif [[ $previous =~ ^--[a-z-]+$ ]]; then
         choices=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null |
             sed -n "s/^ *$previous \([a-z0-9-]*|[a-z0-9|-]*\).*/\1/p" | tr '|' ' ')

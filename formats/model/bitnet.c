@@ -1,5 +1,7 @@
 #include "formats/model/bitnet.h"
 
+#include "pack/ternary.h"
+
 #include <math.h>
 
 enum { SPAN = 1024, RELEASE_BYTES = 8 << 20 };
@@ -35,7 +37,7 @@ QF_VECTORIZED(void, load_master,
         size_t length = qf_min(SPAN, count - done);
         qf_decode_span(&floats, row, first + done, length, values);
         for (size_t i = 0; i < length; i++)
-            codes[done + i] = (int8_t)((values[i] * inverse > 0.5F) - (values[i] * inverse < -0.5F));
+            codes[done + i] = (int8_t)qf_trit(values[i] * inverse, QF_NEAREST_THRESHOLD);
     }
 }
 
@@ -60,17 +62,6 @@ void qf_view_trits(qf_module *module, qf_bitnet_form form) {
     module->tensor.part[QF_PART_SCALES] = (const uint8_t *)&module->trit_scale;
 }
 
-QF_VECTORIZED(double, magnitude_sum, (const float *values, size_t count), (values, count)) {
-    enum { LANES = 16 };
-    double lanes[LANES] = {0}, sum = 0;
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += fabsf(values[i + lane]);
-    for (; i < count; i++) sum += fabsf(values[i]);
-    for (size_t lane = 0; lane < LANES; lane++) sum += lanes[lane];
-    return sum;
-}
-
 /* The tensor is read as one long row. */
 static bool read_master_scale(qf_module *module, qf_error *err) {
     qf_tensor all = master_weights(&module->tensor);
@@ -82,7 +73,7 @@ static bool read_master_scale(qf_module *module, qf_error *err) {
         float values[SPAN];
         size_t count = qf_min(SPAN, all.cols - first), end = (first + count) * size;
         qf_decode_span(&all, 0, first, count, values);
-        double part = magnitude_sum(values, count);
+        double part = qf_magnitude_sum(values, count);
         for (size_t i = 0; !isfinite(part) && i < count; i++)
             if (!isfinite(values[i]))
                 return qf_fail(err, "tensor %s has %s at index [%zu, %zu]; the checkpoint is damaged",

@@ -1,5 +1,6 @@
 #include "formats/store/manifest.h"
 
+#include "pack/scales.h"
 #include "pack/transform.h"
 
 #include <errno.h>

@@ -68,12 +68,13 @@ static int run(const cli_command *command, int argc, char **argv) {
     qq_target *target = &recipe.calibration.target;
     const char *replayed = NULL;
     bool as_json = false;
+    char type_help[2 * sizeof(qq_encoding_list)]; /* shell completion reads what follows the bracket */
+    snprintf(type_help, sizeof type_help,
+             "type of the body: auto (int4; trained trits and a GGUF's codes are kept), %s",
+             qq_list_encodings().text);
     const cli_option main_options[] = {
         {"output", 'o', CLI_TEXT, &conversion.output, "OUT", .help = "the directory to write"},
-        {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE",
-         "type of the body: auto (int4; trained trits and a GGUF's codes are kept), ternary, int3, int4, "
-         "table4, int5, int6, int8, int4-2of4, f16, bf16, f32 or f64",
-         .parse = cli_parse_type},
+        {"type", 't', CLI_CUSTOM, &recipe.body, "TYPE", type_help, .parse = cli_parse_type},
         {"target-bpw", 0, CLI_CUSTOM, target, "B",
          "calibrate, and choose each tensor's type for at most B bits per weight", .parse = parse_bpw},
         {"target-size", 0, CLI_CUSTOM, target, "BYTES",

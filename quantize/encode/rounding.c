@@ -2,23 +2,13 @@
 
 #include "pack/half.h"
 #include "pack/scales.h"
-#include "quantize/encode/grid.h"
+#include "pack/sparse.h"
+#include "pack/ternary.h"
 
 #include <float.h>
 #include <math.h>
 
 enum { LANES = 16 };
-
-typedef enum {
-    MEAN_MAGNITUDE, /* BitNet b1.58's absmean (Ma et al., arXiv:2402.17764) */
-    SIGNED_EXTREME, /* the extreme takes the lowest code, so that a narrow type wastes none */
-    MAX_MAGNITUDE,  /* the extreme takes the highest code, or its negative */
-} scale_rule;
-
-static scale_rule rule_of(const qf_encoding *encoding) {
-    if (encoding->max_code == 1) return MEAN_MAGNITUDE;
-    return encoding->bits < 8 ? SIGNED_EXTREME : MAX_MAGNITUDE;
-}
 
 /* With the sign rotated to the lowest bit, floats order as integers by magnitude, with NaN on top. */
 QF_INLINE float find_extreme(const float *values, size_t count) {
@@ -30,22 +20,8 @@ QF_INLINE float find_extreme(const float *values, size_t count) {
     return qf_bits_float(largest >> 1 | largest << 31);
 }
 
-QF_INLINE double sum_magnitudes(const float *values, size_t count) {
-    double lanes[LANES] = {0}, sum = 0;
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (size_t lane = 0; lane < LANES; lane++) lanes[lane] += fabsf(values[i + lane]);
-    for (; i < count; i++) sum += fabsf(values[i]);
-    for (size_t lane = 0; lane < LANES; lane++) sum += lanes[lane];
-    return sum;
-}
-
 QF_VECTORIZED(float, extreme_of, (const float *values, size_t count), (values, count)) {
     return find_extreme(values, count);
-}
-
-QF_VECTORIZED(double, magnitude_sum_of, (const float *values, size_t count), (values, count)) {
-    return sum_magnitudes(values, count);
 }
 
 float qq_extreme(const float *values, size_t count) {
@@ -53,7 +29,7 @@ float qq_extreme(const float *values, size_t count) {
 }
 
 qq_summary qq_summarize(const float *values, size_t count) {
-    return (qq_summary){extreme_of(values, count), magnitude_sum_of(values, count), count};
+    return (qq_summary){extreme_of(values, count), qf_magnitude_sum(values, count), count};
 }
 
 void qq_summary_add(qq_summary *total, const qq_summary *part) {
@@ -64,17 +40,17 @@ void qq_summary_add(qq_summary *total, const qq_summary *part) {
 
 /* The statistic of some weights from which their scale follows. */
 static float statistic_of_summary(const qf_encoding *encoding, const qq_summary *summary) {
-    if (rule_of(encoding) != MEAN_MAGNITUDE) return summary->extreme;
+    if (encoding->scale_rule != QF_ABSMEAN) return summary->extreme;
     return (float)(summary->magnitude_sum / (double)summary->count);
 }
 
 QF_VECTORIZED(void, find_row_statistics, (const qf_tensor *t, const float *values, float *statistics),
               (t, values, statistics)) {
     size_t width = qf_group_cols(t), cols = t->cols;
-    bool mean = rule_of(t->encoding) == MEAN_MAGNITUDE;
+    bool mean = t->encoding->scale_rule == QF_ABSMEAN;
     for (size_t first = 0; first < cols; first += width) {
         size_t count = qf_min(width, cols - first);
-        *statistics++ = mean ? (float)(sum_magnitudes(values + first, count) / (double)count)
+        *statistics++ = mean ? (float)(qf_magnitude_sum(values + first, count) / (double)count)
                              : find_extreme(values + first, count);
     }
 }
@@ -83,54 +59,32 @@ QF_VECTORIZED(void, find_row_statistics, (const qf_tensor *t, const float *value
  * the scale is rounded up for storage. */
 QF_VECTORIZED(void, derive_scales, (const qf_encoding *encoding, float *scales, size_t count),
               (encoding, scales, count)) {
-    bool is_signed = rule_of(encoding) == SIGNED_EXTREME;
+    bool is_signed = encoding->scale_rule == QF_SIGNED_EXTREME;
     float code = (float)(is_signed ? encoding->min_code : encoding->max_code);
     float limit = FLT_MAX / fabsf(code) * (1 - 0x1p-10F);
     for (size_t i = 0; i < count; i++) {
         float statistic = is_signed ? scales[i] : fabsf(scales[i]);
-        scales[i] = qq_clamp(statistic / code, -limit, limit) + 0.0F; /* the sum makes -0 plain 0 */
+        scales[i] = qf_clamp(statistic / code, -limit, limit) + 0.0F; /* the sum makes -0 plain 0 */
     }
 }
 
-/* Gives each column its scale, so that the rounding loops run the whole row. Writes whole blocks of
- * QF_MIN_GROUP. A zero scale becomes infinity, which makes every code 0. */
-QF_VECTORIZED(void, spread_scales, (const qf_tensor *t, const float *scales, float *restrict steps),
-              (t, scales, steps)) {
+/* Division, unlike a reciprocal, cannot overflow on a tiny scale. A zero scale makes every aim 0. */
+QF_VECTORIZED(void, take_aims,
+              (const qf_tensor *t, const float *values, const float *scales, float *restrict aims),
+              (t, values, scales, aims)) {
     size_t width = qf_group_cols(t), cols = t->cols;
     for (size_t first = 0; first < cols; first += width, scales++) {
-        float step = *scales == 0 ? INFINITY : *scales;
-        for (size_t block = first; block < qf_min(first + width, cols); block += QF_MIN_GROUP)
-            for (size_t i = 0; i < QF_MIN_GROUP; i++) steps[block + i] = step;
+        float scale = *scales == 0 ? INFINITY : *scales;
+        size_t col = first, end = qf_min(first + width, cols);
+        for (; col + QF_MIN_GROUP <= end; col += QF_MIN_GROUP)
+            for (size_t i = 0; i < QF_MIN_GROUP; i++) aims[col + i] = values[col + i] / scale;
+        for (; col < end; col++) aims[col] = values[col] / scale;
     }
 }
 
-/* Division, unlike a reciprocal, cannot overflow on a tiny scale. */
-QF_VECTORIZED(size_t, round_integers,
-              (const float *values, const float *steps, size_t count, float low, float high,
-               int8_t *restrict codes),
-              (values, steps, count, low, high, codes)) {
-    uint32_t clipped = 0;
-    for (size_t i = 0; i < count; i++) {
-        float nearest = qq_nearest_whole(values[i] / steps[i]), code = qq_clamp(nearest, low, high);
-        clipped += code != nearest;
-        codes[i] = (int8_t)(int32_t)code;
-    }
-    return clipped;
-}
-
-QF_VECTORIZED(size_t, round_to_levels,
-              (const float *values, const float *steps, size_t count, const qf_encoding *encoding,
-               int8_t *restrict codes),
-              (values, steps, count, encoding, codes)) {
-    const qq_table table = qq_table_of(encoding);
-    const float *top = &table.levels[QF_LEVELS - 1], beyond = top[0] + (top[0] - top[-1]) / 2;
-    uint32_t clipped = 0;
-    for (size_t i = 0; i < count; i++) {
-        float ratio = values[i] / steps[i];
-        clipped += ratio > beyond;
-        codes[i] = (int8_t)(int32_t)qq_nearest_level(&table, ratio);
-    }
-    return clipped;
+QF_VECTORIZED(void, narrow_codes, (const float *wide, size_t count, int8_t *restrict codes),
+              (wide, count, codes)) {
+    for (size_t i = 0; i < count; i++) codes[i] = (int8_t)(int32_t)wide[i];
 }
 
 static void keep_two_of_four(const float *values, size_t count, int8_t *codes) {
@@ -139,21 +93,8 @@ static void keep_two_of_four(const float *values, size_t count, int8_t *codes) {
         size_t members = qf_min(4, count - first);
         for (size_t i = 0; i < members; i++) worth[i] = fabsf(values[first + i]);
         for (size_t i = 0; i < members; i++)
-            if (!qq_is_in_top_two(worth, i)) codes[first + i] = 0;
+            if (!qf_is_in_top_two(worth, i)) codes[first + i] = 0;
     }
-}
-
-QF_VECTORIZED(size_t, round_trits,
-              (const float *values, const float *steps, size_t count, float threshold,
-               int8_t *restrict codes),
-              (values, steps, count, threshold, codes)) {
-    uint32_t clipped = 0;
-    for (size_t i = 0; i < count; i++) {
-        float ratio = values[i] / steps[i];
-        clipped += fabsf(ratio) >= 1.5F;
-        codes[i] = (int8_t)((ratio > threshold) - (ratio < -threshold));
-    }
-    return clipped;
 }
 
 static void choose_scales(const qq_rounding *rounding, const qf_tensor *t, size_t rows, const float *values,
@@ -179,8 +120,8 @@ static void choose_spans(const qf_tensor *t, size_t rows, const float *values, f
                 low = values[col] < low ? values[col] : low;
                 high = values[col] > high ? values[col] : high;
             }
-            low = qq_clamp(low, -FLT_MAX / 4, FLT_MAX / 4); /* keeps code * scale + offset finite */
-            high = qq_clamp(high, -FLT_MAX / 4, FLT_MAX / 4);
+            low = qf_clamp(low, -FLT_MAX / 4, FLT_MAX / 4); /* keeps code * scale + offset finite */
+            high = qf_clamp(high, -FLT_MAX / 4, FLT_MAX / 4);
             *scales = (high - low) / intervals;
             *offsets++ = low - *scales++ * (float)t->encoding->min_code;
         }
@@ -193,18 +134,6 @@ static const float *take_offsets(const qf_tensor *t, const float *values, const 
         for (size_t col = first; col < qf_min(first + t->group_size, t->cols); col++)
             centred[col] = values[col] - *offsets;
     return centred;
-}
-
-static size_t round_row(const qq_rounding *rounding, const qf_tensor *t, const float *values,
-                        const float *steps, int8_t *codes) {
-    const qf_encoding *encoding = t->encoding;
-    if (rule_of(encoding) == MEAN_MAGNITUDE)
-        return round_trits(values, steps, t->cols, rounding->ternary_threshold, codes);
-    if (encoding->levels) return round_to_levels(values, steps, t->cols, encoding, codes);
-    size_t clipped =
-        round_integers(values, steps, t->cols, (float)encoding->min_code, (float)encoding->max_code, codes);
-    if (encoding->two_of_four) keep_two_of_four(values, t->cols, codes);
-    return clipped;
 }
 
 /* Room for offsets too. */
@@ -227,7 +156,7 @@ size_t qq_round_tile(const qq_rounding *rounding, const qf_buffer *buffer, size_
     size_t first = tile * QF_TILE_ROWS, rows = qf_tile_rows(t->rows, tile), groups = qf_row_groups(t),
            clipped = 0;
     float *scales = scratch, *offsets = scales + rows * groups;
-    float *steps = scales + scale_count(t), *centred = steps + padded_cols(t);
+    float *aims = scales + scale_count(t), *centred = aims + padded_cols(t);
     int8_t *codes = (int8_t *)(centred + padded_cols(t));
 
     if (t->has_offsets)
@@ -236,10 +165,12 @@ size_t qq_round_tile(const qq_rounding *rounding, const qf_buffer *buffer, size_
         choose_scales(rounding, t, rows, values, scales);
     qf_store_scales(buffer, tile, scales);
     for (size_t row = 0; row < rows; row++, values += t->cols) {
-        spread_scales(t, scales + (t->grouping == QF_PER_TENSOR ? 0 : row * groups), steps);
         const float *wanted =
             t->has_offsets ? take_offsets(t, values, offsets + row * groups, centred) : values;
-        clipped += round_row(rounding, t, wanted, steps, codes);
+        take_aims(t, wanted, scales + (t->grouping == QF_PER_TENSOR ? 0 : row * groups), aims);
+        clipped += t->encoding->round(&(qf_aims){aims, 1, t->cols, rounding->ternary_threshold});
+        narrow_codes(aims, t->cols, codes);
+        if (t->encoding->two_of_four) keep_two_of_four(wanted, t->cols, codes);
         t->encoding->store_codes(buffer, first + row, codes);
     }
     return clipped;

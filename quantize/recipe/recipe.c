@@ -37,13 +37,12 @@ bool qq_parse_group(qq_group *group, const char *text, qf_error *err) {
     return true;
 }
 
-static bool fail_unknown_type(const char *text, qf_error *err) {
-    char known[256] = "auto";
-    for (size_t i = 0; i < QF_ENCODING_COUNT; i++) {
-        size_t used = strlen(known);
-        snprintf(known + used, sizeof known - used, ", %s", qf_encodings[i]->name);
-    }
-    return qf_fail(err, "'%s' is not a type; use one of %s", text, known);
+qq_encoding_list qq_list_encodings(void) {
+    qq_encoding_list list = {""};
+    for (size_t id = 0, used = 0; id < QF_ENCODING_COUNT && used < sizeof list.text; id++)
+        used += (size_t)snprintf(list.text + used, sizeof list.text - used, "%s%s", id ? ", " : "",
+                                 qf_encodings[id]->name);
+    return list;
 }
 
 static bool parse_type_option(qq_type *type, const char *option, qf_error *err) {
@@ -65,7 +64,8 @@ bool qq_parse_type(qq_type *type, const char *text, qf_error *err) {
     char *rest = words.text;
     if ((size_t)snprintf(words.text, sizeof words.text, "%s", text) < sizeof words.text)
         type->encoding = qf_find_encoding(strsep(&rest, ":"));
-    if (!type->encoding) return fail_unknown_type(text, err);
+    if (!type->encoding)
+        return qf_fail(err, "'%s' is not a type; use one of auto, %s", text, qq_list_encodings().text);
     if (rest && !qf_is_quantized(type->encoding))
         return qf_fail(err, "'%s': %s has no scales, so it takes no group", text, type->encoding->name);
     while (rest)
@@ -92,8 +92,7 @@ bool qq_recipe_add_override(qq_recipe *recipe, const char *text, qf_error *err) 
 static qq_group group_of(qq_type type) {
     if (!qf_is_quantized(type.encoding)) return (qq_group){0};
     if (type.group.given) return type.group;
-    if (type.encoding == &qf_ternary) return (qq_group){true, QF_PER_ROW, 0};
-    return (qq_group){true, QF_PER_GROUP, QQ_DEFAULT_GROUP};
+    return qq_group_of_size(type.encoding->default_group);
 }
 
 qq_type qq_body_type(const qq_recipe *recipe) {

@@ -6,7 +6,6 @@
 #include "pack/tensor.h"
 #include "quantize/recipe/calibration.h"
 
-enum { QQ_DEFAULT_GROUP = 32 };
 #define QQ_DEFAULT_TERNARY_THRESHOLD 0.5
 
 /* Which weights share a scale. */
@@ -15,6 +14,11 @@ typedef struct {
     qf_grouping grouping;
     size_t size; /* with QF_PER_GROUP */
 } qq_group;
+
+/* `size` may be QF_WHOLE_ROW. */
+static inline qq_group qq_group_of_size(size_t size) {
+    return size == QF_WHOLE_ROW ? (qq_group){true, QF_PER_ROW, 0} : (qq_group){true, QF_PER_GROUP, size};
+}
 
 typedef struct {
     const qf_encoding *encoding; /* NULL for auto */
@@ -71,5 +75,12 @@ typedef struct {
 } qq_type_name;
 
 qq_type_name qq_name_type(qq_type type);
+
+/* Every encoding's name, as "f32, f16, ...". */
+typedef struct {
+    char text[256];
+} qq_encoding_list;
+
+qq_encoding_list qq_list_encodings(void);
 
 #endif

@@ -4,7 +4,6 @@
 #include "pack/transform.h"
 #include "quantize/calibrate/fit/residual.h"
 #include "quantize/calibrate/observe/blas.h"
-#include "quantize/encode/grid.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -52,7 +51,7 @@ static void store_outliers(const qf_buffer *b, size_t row, const float *weights)
     const qf_tensor *t = &b->tensor;
     for (size_t i = 0; i < t->outliers; i++)
         ((uint16_t *)b->part[QF_PART_ADDENDS])[row * qf_addends(t).cols + i] =
-            qf_f32_to_f16(qq_clamp(weights[qf_outlier_columns(t)[i]], -QF_F16_MAX, QF_F16_MAX));
+            qf_f32_to_f16(qf_clamp(weights[qf_outlier_columns(t)[i]], -QF_F16_MAX, QF_F16_MAX));
 }
 
 /* Sets memory->errors to the change in the bare matrix that best removes the error in the outputs: the

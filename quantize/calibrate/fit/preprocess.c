@@ -1,7 +1,6 @@
 #include "quantize/calibrate/fit/preprocess.h"
 
 #include "pack/transform.h"
-#include "quantize/encode/grid.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -146,7 +145,7 @@ static void balance_columns(const qq_preprocess *p, float exponent) {
     }
     float typical = live > 0 ? (float)exp(log_sum / live) : 1;
     for (size_t col = 0; col < p->cols; col++)
-        p->column_scales[col] = qq_clamp(p->column_scales[col] / typical, 1 / WIDEST_SCALE, WIDEST_SCALE);
+        p->column_scales[col] = qf_clamp(p->column_scales[col] / typical, 1 / WIDEST_SCALE, WIDEST_SCALE);
 }
 
 typedef struct {

@@ -5,7 +5,6 @@
 #include "pack/half.h"
 #include "pack/transform.h"
 #include "quantize/calibrate/observe/blas.h"
-#include "quantize/encode/grid.h"
 #include "quantize/encode/rounding.h"
 
 #include <math.h>
@@ -39,7 +38,7 @@ static bool iterate(const residual *r) {
 }
 
 static uint16_t to_half(float value) {
-    return qf_f32_to_f16(qq_clamp(value, -QF_F16_MAX, QF_F16_MAX));
+    return qf_f32_to_f16(qf_clamp(value, -QF_F16_MAX, QF_F16_MAX));
 }
 
 /* The two factors share the magnitude, which keeps both clear of f16's subnormals. */

@@ -4,8 +4,8 @@
 #include "quantize/calibrate/fit/solver.h"
 
 #include "pack/scales.h"
+#include "pack/sparse.h"
 #include "quantize/calibrate/observe/blas.h"
-#include "quantize/encode/grid.h"
 
 #include <math.h>
 #include <string.h>
@@ -92,23 +92,17 @@ QF_VECTORIZED(void, round_chunk,
               (const solver *s, const grid *g, size_t first, size_t end, qq_lanes *pull,
                float *restrict costs),
               (s, g, first, end, pull, costs)) {
-    const qf_encoding *encoding = s->t->encoding;
-    const qq_table table = qq_table_of(encoding);
-    const float low = (float)encoding->min_code, high = (float)encoding->max_code;
-    qq_lanes inverse = {0}, aim, code, value;
+    qq_lanes inverse = {0}, aim, value;
     if (g)
         EACH_ROW (r) inverse[r] = g->scale[r] != 0 ? 1 / g->scale[r] : 0;
     for (size_t place = end; place-- > first;) {
         float weight = take_aim(s, place, end, pull[place - first], aim);
         memcpy(value, aim, sizeof value);
         if (g) {
+            float *restrict code = s->codes[place];
             EACH_ROW (r) code[r] = (aim[r] - g->offset[r]) * inverse[r] * s->kept[place][r];
-            if (encoding->levels)
-                EACH_ROW (r) code[r] = qq_nearest_level(&table, code[r]);
-            else
-                EACH_ROW (r) code[r] = qq_nearest_whole(qq_clamp(code[r], low, high));
+            s->t->encoding->round(&(qf_aims){code, QQ_SOLVED_ROWS, 1, QF_NEAREST_THRESHOLD});
             EACH_ROW (r) value[r] = code[r] * g->scale[r] + g->offset[r];
-            memcpy(s->codes[place], code, sizeof code);
         }
         EACH_ROW (r) costs[r] += weight * (aim[r] - value[r]) * (aim[r] - value[r]);
         EACH_ROW (r) value[r] = s->p->wanted[place][r] - value[r];
@@ -128,7 +122,8 @@ static void round_group(const solver *s, const grid *g, float *costs) {
     }
 }
 
-/* What plain rounding would choose for values[place] of the group; `offset` is the middle of their span. */
+/* Where the search starts for values[place] of the group: at what plain rounding would choose, but that an
+ * extreme always takes the lowest code. `offset` is the middle of their span. */
 QF_VECTORIZED(grid, plain_grid, (const solver *s, const qq_lanes *values), (s, values)) {
     const qf_encoding *e = s->t->encoding;
     qq_lanes least, most, magnitudes = {0};
@@ -143,8 +138,8 @@ QF_VECTORIZED(grid, plain_grid, (const solver *s, const qq_lanes *values), (s, v
     grid g = {{0}, {0}};
     EACH_ROW (r) {
         if (s->t->has_offsets) g.offset[r] = least[r] / 2 + most[r] / 2;
-        g.scale[r] = e->max_code == 1    ? magnitudes[r] / (float)(s->high - s->low)
-                     : s->t->has_offsets ? (most[r] - least[r]) / (float)(e->max_code - e->min_code)
+        g.scale[r] = e->scale_rule == QF_ABSMEAN ? magnitudes[r] / (float)(s->high - s->low)
+                     : s->t->has_offsets         ? (most[r] - least[r]) / (float)(e->max_code - e->min_code)
                                          : (most[r] > -least[r] ? most[r] : least[r]) / (float)e->min_code;
     }
     return g;
@@ -186,11 +181,16 @@ static void try_factors(const solver *s, search *found, const float *centres, fl
     }
 }
 
-/* Trits want more than the mean magnitude. Integers want less than the extreme, the narrower the less. */
+/* The best scale is more than the mean magnitude, but less than the extreme's, the narrower the less. */
 static float coarse_ratio(const qf_encoding *e) {
-    if (e->max_code == 1) return 1.14F;
+    if (e->scale_rule == QF_ABSMEAN) return 1.14F;
     float codes = e->levels ? QF_LEVELS : (float)(e->max_code - e->min_code + 1);
     return 1 / fmaxf(FINE_RATIO, 1 + 0.8F / codes);
+}
+
+/* Whether a mirrored grid is another one. */
+static bool is_lopsided(const qf_encoding *e) {
+    return e->min_code != -e->max_code;
 }
 
 static grid choose_grid(const solver *s) {
@@ -207,7 +207,7 @@ static grid choose_grid(const solver *s) {
     memcpy(centres, found.factors, sizeof centres);
     for (int trial = -FINE_TRIALS; trial <= FINE_TRIALS; trial++) {
         if (trial) try_factors(s, &found, centres, powf(FINE_RATIO, (float)trial), false);
-        if (s->t->encoding->max_code > 1)
+        if (is_lopsided(s->t->encoding))
             try_factors(s, &found, centres, powf(FINE_RATIO, (float)trial), true);
     }
     return found.best;
@@ -225,7 +225,7 @@ static void choose_kept(const solver *s, size_t first_col) {
                 worth[i] =
                     fabsf(s->aims[places[i]][r]) * (has_feedback(s) ? m->triangle[places[i] * (m->cols + 1)]
                                                                     : sqrtf(m->diagonal[places[i]]));
-            for (size_t i = 0; i < members; i++) s->kept[places[i]][r] = qq_is_in_top_two(worth, i);
+            for (size_t i = 0; i < members; i++) s->kept[places[i]][r] = qf_is_in_top_two(worth, i);
         }
     }
 }

@@ -1,6 +1,6 @@
-/* Effects are taken to add up. From the narrowest types, the step that buys most for its bytes is taken again
- * and again. The largest tensor's steps are too coarse for that, so each of its candidates is tried in turn.
- */
+/* Effects are taken to add up. From the narrowest types, the upgrade that buys most for its bytes is made
+ * again and again. The largest tensor's upgrades are too coarse for that, so each of its candidates is tried
+ * in turn. */
 #include "quantize/calibrate/target/allot.h"
 
 #include "quantize/calibrate/fit/layout.h"
@@ -11,41 +11,19 @@
 
 #define SIZE_TOLERANCE 0.01
 
-static const struct {
-    const qf_encoding *encoding;
-    size_t group; /* 0 for a row */
-} candidates[QQ_MAX_CANDIDATES - 1] = {
-    {&qf_ternary, 0},  {&qf_ternary, 64}, {&qf_int3, 128},  {&qf_int3, 64},   {&qf_int3, 32},  {&qf_int3, 16},
-    {&qf_table4, 128}, {&qf_table4, 64},  {&qf_table4, 32}, {&qf_table4, 16}, {&qf_int5, 64},  {&qf_int5, 32},
-    {&qf_int5, 16},    {&qf_int6, 64},    {&qf_int6, 32},   {&qf_int6, 16},   {&qf_int8, 128}, {&qf_int8, 32},
-};
-
-/* In groups of 32, each is a type of GGUF. */
-static const qf_encoding *const gguf_candidates[] = {&qf_table4, &qf_int5, &qf_int8};
-
-qq_type qq_candidate_type(const qq_plan *plan, const qq_item *item, size_t candidate) {
-    bool for_gguf = plan->recipe->for_gguf;
-    if (candidate >= (for_gguf ? QF_COUNT(gguf_candidates) : QF_COUNT(candidates))) return qq_own_float(item);
-    if (for_gguf) return (qq_type){.encoding = gguf_candidates[candidate]};
-    qq_group group = {true, candidates[candidate].group ? QF_PER_GROUP : QF_PER_ROW,
-                      candidates[candidate].group};
-    return (qq_type){candidates[candidate].encoding, group,
-                     .byte_scales = candidates[candidate].encoding != &qf_ternary};
-}
-
 /* A tensor that the target chooses for. */
 typedef struct {
     qq_item *item;
     const double *kl;
     double bytes[QQ_MAX_CANDIDATES];
-    size_t candidate, best_candidate;
+    size_t count, chosen, best; /* of its candidates */
 } ladder;
 
 typedef struct {
     ladder *ladders;
     size_t count;
     double fixed_bytes;
-    double most_bytes, enough_kl; /* steps end at whichever comes first */
+    double most_bytes, enough_kl; /* upgrades end at whichever comes first */
 } allotment;
 
 typedef struct {
@@ -56,8 +34,14 @@ static bool is_open(const qq_item *item) {
     return item->class != QQ_KEPT && !item->is_pinned && !item->target.has_sketch;
 }
 
-static qf_tensor describe_candidate(const qq_plan *plan, const qq_item *item, size_t candidate) {
-    return qq_describe_calibrated(plan->recipe, item, qq_candidate_type(plan, item, candidate));
+/* Returns how many there are. */
+static size_t size_candidates(const qq_plan *plan, const qq_item *item, double bytes[QQ_MAX_CANDIDATES]) {
+    qq_candidates list = qq_list_candidates(plan->recipe, item);
+    for (size_t i = 0; i < list.count; i++) {
+        qf_tensor t = qq_describe_calibrated(plan->recipe, item, list.types[i]);
+        bytes[i] = (double)qf_tensor_bytes(&t);
+    }
+    return list.count;
 }
 
 static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *effects, qf_error *err) {
@@ -70,10 +54,7 @@ static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *eff
         }
         ladder *added = &a->ladders[a->count++];
         *added = (ladder){item, .kl = effects[i].kl};
-        for (size_t candidate = 0; candidate < QQ_MAX_CANDIDATES; candidate++) {
-            qf_tensor t = describe_candidate(plan, item, candidate);
-            added->bytes[candidate] = (double)qf_tensor_bytes(&t);
-        }
+        added->count = size_candidates(plan, item, added->bytes);
     }
     return a->ladders != NULL;
 }
@@ -81,47 +62,47 @@ static bool list_ladders(allotment *a, const qq_plan *plan, const qq_effect *eff
 static outcome add_up(const allotment *a) {
     outcome sum = {a->fixed_bytes, 0};
     for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
-        sum.bytes += l->bytes[l->candidate];
-        sum.kl += l->kl[l->candidate];
+        sum.bytes += l->bytes[l->chosen];
+        sum.kl += l->kl[l->chosen];
     }
     return sum;
 }
 
-/* A step that gains nothing is taken last, and only so that a size is met. */
-static bool take_best_step(const allotment *a, const ladder *held, double room) {
+/* An upgrade that gains nothing is made last, and only so that a size is met. */
+static bool make_best_upgrade(const allotment *a, const ladder *held, double room) {
     ladder *best = NULL;
     size_t best_candidate = 0;
     double best_rate = -INFINITY;
     for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
-        for (size_t candidate = 0; l != held && candidate < QQ_MAX_CANDIDATES; candidate++) {
-            double more = l->bytes[candidate] - l->bytes[l->candidate],
-                   gain = l->kl[l->candidate] - l->kl[candidate];
+        for (size_t candidate = 0; l != held && candidate < l->count; candidate++) {
+            double more = l->bytes[candidate] - l->bytes[l->chosen],
+                   gain = l->kl[l->chosen] - l->kl[candidate];
             if (more <= 0 || more > room || gain < 0 || gain / more <= best_rate) continue;
             best = l;
             best_candidate = candidate;
             best_rate = gain / more;
         }
-    if (best) best->candidate = best_candidate;
+    if (best) best->chosen = best_candidate;
     return best != NULL;
 }
 
 static size_t smallest_candidate(const ladder *l) {
     size_t smallest = 0;
-    for (size_t candidate = 1; candidate < QQ_MAX_CANDIDATES; candidate++)
+    for (size_t candidate = 1; candidate < l->count; candidate++)
         if (l->bytes[candidate] < l->bytes[smallest]) smallest = candidate;
     return smallest;
 }
 
 static outcome start_low(const allotment *a) {
-    for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->candidate = smallest_candidate(l);
+    for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->chosen = smallest_candidate(l);
     return add_up(a);
 }
 
 static outcome climb(const allotment *a, ladder *held, size_t held_candidate) {
     start_low(a);
-    held->candidate = held_candidate;
+    held->chosen = held_candidate;
     outcome now = add_up(a);
-    while (now.kl > a->enough_kl && take_best_step(a, held, a->most_bytes - now.bytes)) now = add_up(a);
+    while (now.kl > a->enough_kl && make_best_upgrade(a, held, a->most_bytes - now.bytes)) now = add_up(a);
     return now;
 }
 
@@ -138,14 +119,15 @@ static void allot(const allotment *a, const qq_plan *plan) {
     for (ladder *l = a->ladders; l < a->ladders + a->count; l++)
         if (l->bytes[0] > largest->bytes[0]) largest = l;
     double best = INFINITY;
-    for (size_t candidate = 0; a->count && candidate < QQ_MAX_CANDIDATES; candidate++) {
+    for (size_t candidate = 0; a->count && candidate < largest->count; candidate++) {
         double verdict = judge(a, climb(a, largest, candidate));
         if (verdict >= best) continue;
         best = verdict;
-        for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->best_candidate = l->candidate;
+        for (ladder *l = a->ladders; l < a->ladders + a->count; l++) l->best = l->chosen;
     }
     for (const ladder *l = a->ladders; l < a->ladders + a->count; l++) {
-        l->item->target = describe_candidate(plan, l->item, l->best_candidate);
+        qq_type type = qq_list_candidates(plan->recipe, l->item).types[l->best];
+        l->item->target = qq_describe_calibrated(plan->recipe, l->item, type);
         l->item->column_scales = NULL;
         l->item->fitted = (qf_tensor){0};
     }
@@ -187,12 +169,12 @@ bool qq_allot_kl(qq_plan *plan, const qq_effect *effects, double kl, qf_error *e
 bool qq_allot_by_guess(qq_plan *plan, qf_error *err) {
     if (plan->recipe->calibration.target.kind == QQ_TARGET_KL) return true;
     qq_effect *effects = qf_alloc(plan->item_count, sizeof *effects, err);
-    for (size_t i = 0; effects && i < plan->item_count; i++)
-        for (size_t candidate = 0; candidate + 1 < QQ_MAX_CANDIDATES; candidate++) {
-            qf_tensor t = describe_candidate(plan, &plan->items[i], candidate);
-            double weights = (double)qq_item_weights(&plan->items[i]);
-            effects[i].kl[candidate] = weights * exp2(-16 * (double)qf_tensor_bytes(&t) / weights);
-        }
+    for (size_t i = 0; effects && i < plan->item_count; i++) {
+        double bytes[QQ_MAX_CANDIDATES], weights = (double)qq_item_weights(&plan->items[i]);
+        size_t count = size_candidates(plan, &plan->items[i], bytes);
+        for (size_t candidate = 0; candidate + 1 < count; candidate++)
+            effects[i].kl[candidate] = weights * exp2(-16 * bytes[candidate] / weights);
+    }
     bool ok = effects && qq_allot_size(plan, effects, err);
     free(effects);
     return ok;

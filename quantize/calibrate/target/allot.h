@@ -2,14 +2,10 @@
 #ifndef QUANTIZE_CALIBRATE_TARGET_ALLOT_H
 #define QUANTIZE_CALIBRATE_TARGET_ALLOT_H
 
+#include "quantize/calibrate/target/candidates.h"
 #include "quantize/plan/plan.h"
 
-enum { QQ_MAX_CANDIDATES = 19 };
-
-/* The types to choose among, from the narrowest on. Those at the end are the item's own float. */
-qq_type qq_candidate_type(const qq_plan *plan, const qq_item *item, size_t candidate);
-
-/* The KL that a tensor is expected to add on each candidate. */
+/* The KL that a tensor is expected to add in each candidate type. */
 typedef struct {
     double kl[QQ_MAX_CANDIDATES];
 } qq_effect;

@@ -109,9 +109,9 @@ static bool compare_candidates(const qq_fitter *fitter, const qq_item *item, qq_
     double probed;
     if (!qq_preprocess_cost(&fitter->preprocess, space->pool, &t, false, &probed, err)) return false;
     *ratios = (qq_effect){{0}};
-    for (size_t candidate = 0; probed > 0 && candidate < QQ_MAX_CANDIDATES; candidate++) {
-        t = qq_describe_calibrated(space->plan->recipe, item,
-                                   qq_candidate_type(space->plan, item, candidate));
+    qq_candidates list = qq_list_candidates(space->plan->recipe, item);
+    for (size_t candidate = 0; probed > 0 && candidate < list.count; candidate++) {
+        t = qq_describe_calibrated(space->plan->recipe, item, list.types[candidate]);
         if (!qf_is_quantized(t.encoding)) break;
         if (!qq_preprocess_cost(&fitter->preprocess, space->pool, &t,
                                 qq_uses_method(space->settings, QQ_SEARCH), &ratios->kl[candidate], err))

@@ -116,7 +116,8 @@ static bool run_units(study_job *s, bool wants_effects, qf_error *err) {
 }
 
 static uint32_t key_of_study(const qq_workspace *space, bool wants_effects) {
-    uint32_t key = qf_crc32_extend(space->key, &space->corpus.windows, sizeof space->corpus.windows);
+    const size_t shape[] = {space->corpus.windows, QQ_MAX_CANDIDATES};
+    uint32_t key = qf_crc32_extend(space->key, shape, sizeof shape);
     for (size_t i = 0; wants_effects && i < space->plan->item_count; i++)
         key = qf_crc32_extend(key, &space->plan->items[i].is_pinned, sizeof(bool));
     return key;

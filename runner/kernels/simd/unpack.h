@@ -4,6 +4,7 @@
 
 #include "pack/integer.h"
 #include "pack/scales.h"
+#include "pack/sparse.h"
 #include "runner/kernels/simd/vector.h"
 
 typedef struct {

@@ -32,6 +32,21 @@ static void store_codes(const qf_buffer *b, size_t row, const int8_t *codes) {
     }
 }
 
+QF_VECTORIZED(size_t, round_to_levels, (const qf_aims *block), (block)) {
+    const float top = levels[QF_LEVELS - 1], reach = top + (top - (float)levels[QF_LEVELS - 2]) / 2;
+    float *aims = block->aims;
+    uint32_t clipped = 0;
+    for (size_t i = 0, count = block->rows * block->cols; i < count; i++) {
+        float aim = aims[i], code = levels[0];
+        QF_UNROLL
+        for (size_t level = 1; level < QF_LEVELS; level++)
+            code = aim > (float)(levels[level - 1] + levels[level]) / 2 ? (float)levels[level] : code;
+        clipped += aim > reach;
+        aims[i] = code;
+    }
+    return clipped;
+}
+
 const qf_encoding qf_table4 = {
     .name = "table4",
     .id = QF_TABLE4,
@@ -43,4 +58,8 @@ const qf_encoding qf_table4 = {
     .weight_bytes = qf_tiled_code_bytes,
     .load_codes = load_codes,
     .store_codes = store_codes,
+    .scale_rule = QF_SIGNED_EXTREME,
+    .round = round_to_levels,
+    .default_group = 32,
+    .target_groups = {128, 64, 32, 16},
 };
