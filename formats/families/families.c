@@ -30,3 +30,21 @@ void qf_list_architectures(char *text, size_t size) {
         if (family == qf_find_architecture(family->model_type, NULL))
             used += (size_t)snprintf(text + used, size - used, "%s%s", used ? ", " : "", family->model_type);
 }
+
+const qf_own_option *qf_own_option_at(size_t index) {
+    for (size_t i = 0; i < QF_COUNT(lists); i++)
+        for (const qf_own_option *option = lists[i]->options; option && option->flag; option++)
+            if (!index--) return option;
+    return NULL;
+}
+
+bool qf_set_own_option(qf_config *config, size_t index, size_t value, qf_error *err) {
+    const qf_own_option *option = qf_own_option_at(index), *own = config->architecture->options;
+    while (own && own->flag && own != option) own++;
+    if (own != option)
+        return qf_fail(err, "a %s model has no %s to set", config->architecture->model_type, option->noun);
+    if (value > option->most)
+        return qf_fail(err, "more %s than the limit of %zu", option->noun, option->most);
+    config->own[option->setting] = value;
+    return true;
+}

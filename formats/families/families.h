@@ -13,4 +13,11 @@ const qf_architecture *qf_find_architecture(const char *model_type, const char *
 /* The known model types, separated by commas. */
 void qf_list_architectures(char *text, size_t size);
 
+/* The options of all families, in one list. */
+enum { QF_OWN_OPTIONS = 2 };
+const qf_own_option *qf_own_option_at(size_t index);
+
+/* Fails if the option is another family's. */
+bool qf_set_own_option(qf_config *config, size_t index, size_t value, qf_error *err);
+
 #endif

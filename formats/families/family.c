@@ -39,7 +39,7 @@ void qf_read_decoder(qf_config *c, qf_settings *s, qf_decoder_defaults defaults)
         qf_setting(s, "hidden_activation"); /* Gemma's spelling, which some trainers add to every model */
     qf_read_rope(c, s, defaults.theta, defaults.rope_share);
     for (size_t i = 0; i < c->layers; i++)
-        c->layer[i] = (qf_layer_traits){.rope = true, .score_scale = 1 / sqrtf((float)c->head_dim)};
+        c->layer[i] = (qf_layer_traits){.has_rope = true, .score_scale = 1 / sqrtf((float)c->head_dim)};
 }
 
 const json_t *qf_read_layer_list(const qf_config *c, qf_settings *s, const char *key) {

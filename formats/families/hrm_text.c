@@ -1,20 +1,39 @@
 /* HRM-Text: two stacks that run in cycles, with gated attention and norms that have no weights. */
-#include "formats/families/family.h"
+#include "formats/families/hrm_text.h"
 
 #include "formats/base/text.h"
+#include "formats/families/family.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_CYCLES = 64 };
+
+static const qf_own_option options[] = {
+    {"h-cycles", "HRM-Text's high cycles (default: the model's)", "cycles", QF_HIGH_CYCLES, MAX_CYCLES},
+    {"l-cycles", "its low cycles in each of those", "cycles", QF_LOW_CYCLES, MAX_CYCLES},
+    {0},
+};
+
+static size_t count_visits(const qf_config *c) {
+    return c->layers / 2 * c->own[QF_HIGH_CYCLES] * (c->own[QF_LOW_CYCLES] + 1);
+}
+
+static size_t layer_of_visit(const qf_config *c, size_t visit) {
+    size_t stack = c->layers / 2, low = c->own[QF_LOW_CYCLES];
+    return visit % stack + (visit / stack % (low + 1) == low ? stack : 0);
+}
+
 static void read_config(qf_config *c, qf_settings *s) {
     qf_read_decoder(c, s, (qf_decoder_defaults){.head_dim = 128, .context = 2048, .theta = 1e4});
     if (c->kv_heads != c->heads) qf_reject(s, "num_key_value_heads must equal num_attention_heads");
     c->qkv_bias = c->out_bias = qf_setting_flag(s, "attention_bias", false);
     c->mlp_bias = qf_setting_flag(s, "mlp_bias", false);
-    c->cycles = (qf_cycles){qf_setting_size(s, "H_cycles", 2, QF_MAX_CYCLES),
-                            qf_setting_size(s, "L_cycles", 3, QF_MAX_CYCLES)};
+    c->own[QF_HIGH_CYCLES] = qf_setting_size(s, "H_cycles", 2, MAX_CYCLES);
+    c->own[QF_LOW_CYCLES] = qf_setting_size(s, "L_cycles", 3, MAX_CYCLES);
+    c->streams = 2; /* the second is the state of the stack that is not running */
     c->embedding_scale = (float)qf_setting_positive(s, "embedding_scale",
                                                     1 / qf_setting_positive(s, "initializer_range", 0.02));
     c->prefix_lm = qf_setting_flag(s, "prefix_lm", true);
@@ -29,7 +48,7 @@ static size_t count_matches(const qf_store *store, const char *glob) {
     return count;
 }
 
-/* num_hidden_layers is found counting one stack, both, or every step. */
+/* num_hidden_layers is found counting one stack, both, or every visit. */
 static bool read_tensors(qf_config *c, const qf_store *store, qf_error *err) {
     size_t low = count_matches(store, "*L_module.layers.*.mlp.down_proj.weight");
     size_t high = count_matches(store, "*H_module.layers.*.mlp.down_proj.weight");
@@ -89,10 +108,11 @@ static bool split_fused(qf_store *store, bool always, qf_error *err) {
 
 #define HRM_TEXT                                                                                             \
     "hrm_text", .prefix = "model.", .layer_prefix = "L_module.layers.",                                      \
-                .high_layer_prefix = "H_module.layers.", .read_config = read_config,                         \
-                .read_tensors = read_tensors, .split_fused = split_fused
+                .upper_layer_prefix = "H_module.layers.", .read_config = read_config,                        \
+                .read_tensors = read_tensors, .split_fused = split_fused, .count_visits = count_visits,      \
+                .layer_of_visit = layer_of_visit, .options = options
 #define SHARED_MODULES                                                                                       \
-    [QF_ROLE_EMBEDDING] = "embed_tokens", [QF_ROLE_HEAD] = "lm_head", [QF_ROLE_LOW_START] = "z_L_init$",     \
+    [QF_ROLE_EMBEDDING] = "embed_tokens", [QF_ROLE_HEAD] = "lm_head", [QF_ROLE_START] = "z_L_init$",         \
     [QF_ROLE_DOWN] = "mlp.down_proj"
 
 /* As released, and as transformers holds it. */

@@ -88,9 +88,9 @@ static void read_smollm3(qf_config *c, qf_settings *s) {
         const json_t *entry = json_array_get(uses_rope, i);
         if (entry && !json_is_number(entry) && !json_is_boolean(entry))
             qf_reject(s, "no_rope_layers[%zu] must be 0 or 1", i);
-        c->layer[i].rope =
+        c->layer[i].has_rope =
             entry ? json_is_true(entry) || json_number_value(entry) != 0 : (i + 1) % interval != 0;
-        c->layer[i].window = c->layer[i].rope ? 0 : window;
+        c->layer[i].window = c->layer[i].has_rope ? 0 : window;
     }
     read_layer_types(c, s, window);
 }

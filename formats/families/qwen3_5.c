@@ -11,8 +11,7 @@ static void read_layer_kinds(qf_config *c, qf_settings *s) {
         bool is_delta = type ? qf_json_is(type, "linear_attention") : (i + 1) % interval != 0;
         if (type && !is_delta && !qf_json_is(type, "full_attention"))
             qf_reject(s, "layer_types[%zu] must be full_attention or linear_attention", i);
-        c->layer[i].is_delta = is_delta;
-        c->layer[i].slot = is_delta ? c->delta.layers++ : i - c->delta.layers;
+        c->layer[i].mixer = is_delta ? QF_DELTA_NET : QF_ATTENTION;
     }
 }
 

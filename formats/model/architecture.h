@@ -11,7 +11,7 @@ typedef enum {
     QF_ROLE_POSITIONS,
     QF_ROLE_FINAL_NORM,
     QF_ROLE_HEAD,
-    QF_ROLE_LOW_START,
+    QF_ROLE_START, /* the learned value that a second stream starts from */
     /* Once in each layer. */
     QF_ROLE_ATTENTION_NORM,
     QF_ROLE_QKV,
@@ -40,63 +40,55 @@ typedef enum {
     QF_ROLE_UP,
     QF_ROLE_DOWN_NORM,
     QF_ROLE_DOWN,
-    QF_ROLE_PLACING_BIAS,
-    QF_ROLE_ANGLES,
-    QF_ROLE_NODES,
-    QF_ROLE_EDGES,
-    QF_ROLE_NODE_NET_BIAS,
-    QF_ROLE_READOUT_UP,
-    QF_ROLE_READOUT_DOWN,
     QF_ROLE_ROUTER,
-    /* Several in a layer: see qf_member. A quaternion matrix is four, for w, x, y and z. A spectral layer is
-     * two of those, the real and the imaginary. */
-    QF_ROLE_PLACING,
-    QF_ROLE_NODE_NET,
-    QF_ROLE_SPECTRAL,
+    /* The first expert's. Those of the others follow, and then those of the family's own block. */
     QF_ROLE_EXPERT_GATE,
     QF_ROLE_EXPERT_UP,
     QF_ROLE_EXPERT_DOWN,
     QF_KIND_COUNT,
-    QF_ROLE_COUNT = QF_ROLE_PLACING + (QF_KIND_COUNT - QF_ROLE_PLACING) * QF_MAX_EXPERTS
+    QF_EXPERT_ROLES = QF_KIND_COUNT - QF_ROLE_EXPERT_GATE,
+    QF_MAX_OWN_ROLES = 64,
+    QF_MAX_ROLES = QF_ROLE_EXPERT_GATE + QF_EXPERT_ROLES * QF_MAX_EXPERTS + QF_MAX_OWN_ROLES
 } qf_role;
 
-enum { QF_QUATERNION = 4, QF_REPEATED_KINDS = QF_KIND_COUNT - QF_ROLE_PLACING };
-_Static_assert(2 * QF_QUATERNION * QF_MAX_SPECTRAL_LAYERS <= QF_MAX_EXPERTS, "each member needs a role");
-
-/* The role of one of several of a kind. The first is the kind itself. */
-static inline qf_role qf_member(qf_role kind, size_t index) {
-    return (qf_role)(kind + index * QF_REPEATED_KINDS);
+static inline qf_role qf_expert_role(qf_role kind, size_t expert) {
+    return (qf_role)(kind + expert * QF_EXPERT_ROLES);
 }
 
-static inline size_t qf_member_index(qf_role role) {
-    return role < QF_KIND_COUNT ? 0 : (role - QF_ROLE_PLACING) / QF_REPEATED_KINDS;
+static inline qf_role qf_own_role(const qf_config *config, size_t index) {
+    return (qf_role)(qf_expert_role(QF_ROLE_EXPERT_GATE, config->experts.count) + index);
 }
 
-static inline qf_role qf_kind_of(qf_role role) {
-    return (qf_role)(role - qf_member_index(role) * QF_REPEATED_KINDS);
-}
+size_t qf_role_count(const qf_config *config);
 
 static inline bool qf_is_layer_role(qf_role role) {
     return role >= QF_ROLE_ATTENTION_NORM;
 }
-
-/* Such as "q" or "embedding". */
-const char *qf_role_name(qf_role role);
-
-/* Whether the role's weight is a matrix that activations are multiplied by, and is worth quantizing. */
-bool qf_is_projection(qf_role role);
 
 /* Whether the model has the role, in that layer if it is a layer's. */
 bool qf_has_role(const qf_config *config, qf_role role, size_t layer);
 
 /* What a role's tensors must look like under a config. A norm has one row. */
 typedef struct {
-    size_t rank; /* as converted; a checkpoint's spectral kernels have 4 */
-    size_t rows, cols;
+    const char *name;   /* such as "q" or "embedding" */
+    bool is_projection; /* a matrix that activations are multiplied by, and that is worth quantizing */
+    size_t rank, rows, cols;
     bool has_bias;
-} qf_role_shape;
+    /* If not zeros, a checkpoint holds the weight as [in][out][planes[0]][planes[1]], which we take as a
+     * matrix for each plane, one above another. */
+    size_t planes[2];
+    size_t parts, parts_read; /* if not zeros, the share of the weight that a token meets */
+    char module[96];          /* its name in the family; empty if it has none */
+} qf_role_info;
 
-qf_role_shape qf_shape_of(const qf_config *config, qf_role role);
+qf_role_info qf_describe_role(const qf_config *config, qf_role role);
+
+/* A setting of a family's own block that users may change when they run the model. */
+typedef struct {
+    const char *flag, *help;
+    const char *noun;     /* for messages; a plural */
+    size_t setting, most; /* its index in qf_config.own, and its limit */
+} qf_own_option;
 
 typedef struct qf_settings qf_settings;
 
@@ -104,10 +96,10 @@ struct qf_architecture {
     const char *model_type;
     /* A tensor is named [prefix] + (layer_prefix + N + ".") + module + ".weight" or ".bias".
      * The head never has the prefix. A role whose module is NULL is absent. A module that ends in $ has no
-     * ".weight", and in one of several, # stands for the expert or spectral layer and @ for the component. */
+     * ".weight", and in an expert's, # stands for its number. */
     const char *prefix, *layer_prefix;
     const char *modules[QF_KIND_COUNT];
-    const char *high_layer_prefix; /* of a second stack, whose numbers start again */
+    const char *upper_layer_prefix; /* of a second stack, whose numbers start again */
     const char *unused; /* the bare names of tensors that text doesn't need, as qf_matches_any takes them */
     /* If set, the row is only for configs that name this class in "architectures". */
     const char *class_name;
@@ -119,6 +111,16 @@ struct qf_architecture {
     /* If not NULL, cuts a checkpoint's fused matrices into the modules that transformers holds: `always`, or
      * only if they can't be used whole. */
     bool (*split_fused)(qf_store *store, bool always, qf_error *err);
+    /* If not NULL, knows a checkpoint that is published with no config.json, and gives it one. */
+    bool (*imply_files)(qf_store *store, qf_error *err);
+    bool is_not_in_transformers;
+
+    /* For a family with a block of its own. Each pair is NULL if it isn't needed. */
+    size_t (*count_own_roles)(const qf_config *config);
+    qf_role_info (*describe_own_role)(const qf_config *config, size_t index);
+    size_t (*count_visits)(const qf_config *config); /* see formats/model/visits.h */
+    size_t (*layer_of_visit)(const qf_config *config, size_t visit);
+    const qf_own_option *options; /* NULL, or ended by a zeroed one */
 };
 
 /* With the family's prefix. `suffix` is such as "weight". */

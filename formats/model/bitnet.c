@@ -113,7 +113,7 @@ static bool read_packed_scale(qf_module *module, qf_bitnet_form form, qf_error *
 }
 
 static bool read_scales(qf_modules *modules, qf_bitnet_form form, qf_error *err) {
-    for (qf_module *module = modules->role; module < modules->role + QF_ROLE_COUNT; module++) {
+    for (qf_module *module = modules->role; module < modules->role + modules->count; module++) {
         if (module->tensor.encoding == &master_trits && !read_master_scale(module, err)) return false;
         if (module->tensor.encoding == &packed_trits && !read_packed_scale(module, form, err)) return false;
     }

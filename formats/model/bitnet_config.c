@@ -40,7 +40,7 @@ void qf_read_bitnet(qf_config *config, qf_settings *settings) {
     const json_t *kept = qf_setting(&s, "modules_to_not_convert");
     if (kept && (!json_is_array(kept) || json_array_size(kept) > MAX_PATTERNS))
         qf_reject(&s, "modules_to_not_convert must be a list of at most %d names", MAX_PATTERNS);
-    if (config->architecture->transposed || config->gates || config->torus.rings)
+    if (config->architecture->transposed || config->gates || config->architecture->count_own_roles)
         qf_reject(&s, "BitNet is not supported for this family");
     if (s.is_strict) qf_reject_unread(&s, "quant_method _*", "");
     qf_leave_settings(settings, "quantization_config", &s);

@@ -11,11 +11,10 @@ enum {
     QF_MAX_DIMENSION = 1 << 24,
     QF_MAX_HEADS = 1024,
     QF_MAX_HEAD_DIM = 1024,
-    QF_MAX_CYCLES = 64,
     QF_MAX_TAPS = 16,
-    QF_MAX_EXPERTS = 32,
-    QF_MAX_SPECTRAL_LAYERS = 4,
-    QF_MAX_TORUS_SIDE = 32,
+    QF_MAX_EXPERTS = 512,
+    QF_MAX_ROPES = 2,
+    QF_OWN_SETTINGS = 4,
 };
 
 typedef enum { QF_SILU, QF_GELU_TANH, QF_GELU_ERF, QF_SIGMOID, QF_RELU2 } qf_activation;
@@ -33,10 +32,15 @@ typedef struct {
     float divisors[QF_MAX_HEAD_DIM / 2];      /* of each frequency, with QF_ROPE_DIVIDED */
 } qf_rope;
 
+typedef enum { QF_ATTENTION, QF_DELTA_NET } qf_mixer;
+typedef enum { QF_MLP, QF_OWN_FEED_FORWARD /* a block that only this family has */ } qf_feed_forward;
+
+/* The blocks that a layer is made of. Its norms are those among its modules. */
 typedef struct {
-    bool is_delta; /* a gated DeltaNet in place of attention */
-    size_t slot;   /* in a model with both kinds, its number among those of its own */
-    bool rope;
+    qf_mixer mixer;
+    qf_feed_forward feed_forward;
+    bool has_rope;
+    size_t rope;   /* which of the model's */
     size_t window; /* positions a token sees, itself included; 0 for all */
     float score_scale;
 } qf_layer_traits;
@@ -56,22 +60,13 @@ typedef enum { QF_NO_GATES, QF_GATES_FIRST, QF_GATES_AFTER_EACH_QUERY } qf_gates
 typedef enum { QF_GAINS, QF_GAINS_LESS_ONE, QF_NO_GAINS } qf_norm_weights;
 
 typedef struct {
-    size_t layers; /* that are of this kind */
     size_t key_heads, value_heads, key_dim, value_dim;
     size_t taps; /* of the convolution */
 } qf_delta;
 
-/* HRM's. The first half of the layers is the low stack and the second the high one: see
- * formats/model/steps.h. */
 typedef struct {
-    size_t high, low;
-} qf_cycles;
-
-/* TopoGPT2's feed-forward block: a quaternion network on a torus, beside routed experts. */
-typedef struct {
-    size_t rings, angles, spectral_layers;
-    size_t experts, chosen_experts;
-} qf_torus;
+    size_t count, chosen; /* in a layer, and for each token */
+} qf_experts;
 
 typedef struct qf_architecture qf_architecture;
 
@@ -83,15 +78,16 @@ typedef struct {
     float norm_epsilon, embedding_scale;
     qf_norm_weights norm_weights;
     qf_gates gates;
-    bool prefix_lm;   /* the tokens of the prompt all see each other */
-    qf_cycles cycles; /* these three are zeros in a model without them */
-    qf_delta delta;
-    qf_torus torus;
+    bool prefix_lm; /* the tokens of the prompt all see each other */
+    qf_delta delta; /* these two are zeros in a model without them */
+    qf_experts experts;
+    size_t streams;              /* hidden states that a token carries from layer to layer; nearly always 1 */
+    size_t own[QF_OWN_SETTINGS]; /* for the family's own block, which alone knows what they mean */
     qf_activation activation;
     bool layer_norm;                   /* subtract the mean and add a bias, in place of RMS norm */
     bool qkv_bias, out_bias, mlp_bias; /* which projections have biases */
     bool tied;                         /* what the config says; the model has the last word */
-    qf_rope rope;
+    qf_rope ropes[QF_MAX_ROPES];       /* those that no layer uses may be zeros */
     qf_bitnet bitnet;
     qf_layer_traits layer[QF_MAX_LAYERS];
 } qf_config;
@@ -99,11 +95,6 @@ typedef struct {
 /* What a DeltaNet's convolution takes: all queries, all keys, all values. */
 static inline size_t qf_delta_channels(const qf_delta *delta) {
     return 2 * delta->key_heads * delta->key_dim + delta->value_heads * delta->value_dim;
-}
-
-/* The frequencies of a real Fourier transform over the torus. */
-static inline size_t qf_torus_bins(const qf_torus *torus) {
-    return torus->rings * (torus->angles / 2 + 1);
 }
 
 #endif

@@ -28,15 +28,20 @@ typedef struct {
 
 /* Indexed by role. */
 typedef struct {
-    qf_module role[QF_ROLE_COUNT];
+    qf_module *role;
+    size_t count;
 } qf_modules;
+
+/* Makes `sets` of them in one allocation, which free() releases: copies of `from`, or without that empty ones
+ * of `count` roles. */
+qf_modules *qf_new_modules(const qf_modules *from, size_t sets, size_t count, qf_error *err);
 
 /* Every tensor of the store is in a module, or is a derived buffer, unused, or the second copy of a tied
  * embedding: anything else would change the model unnoticed, and is refused. */
 typedef struct {
     qf_config config;
     qf_modules shared;  /* the roles outside layers */
-    qf_modules *layers; /* [config.layers] */
+    qf_modules *layers; /* [config.layers], and then the shared set, whose memory this holds too */
     bool tied;          /* the head and the embedding are one entry */
 } qf_model;
 

@@ -28,7 +28,7 @@ static double yarn_amplitude(double factor, double weight) {
 }
 
 static void read_yarn(qf_config *config, qf_settings *s) {
-    qf_rope *rope = &config->rope;
+    qf_rope *rope = &config->ropes[0];
     rope->factor = qf_setting_positive(s, "factor", (double)config->context / rope->original_context);
     rope->beta_fast = read_unless_zero(s, "beta_fast", 32);
     rope->beta_slow = read_unless_zero(s, "beta_slow", 1);
@@ -53,7 +53,7 @@ static void read_llama3(qf_rope *rope, qf_settings *s) {
 /* LongRoPE changes to its long factors once a text is longer than the original context, and turns every
  * earlier key anew. So unless they are the short ones, the context ends there. */
 static void read_longrope(qf_config *config, qf_settings *s) {
-    qf_rope *rope = &config->rope;
+    qf_rope *rope = &config->ropes[0];
     const json_t *list = qf_setting(s, "short_factor");
     size_t count = qf_min(rope->width, QF_MAX_HEAD_DIM) / 2;
     for (size_t i = 0; i < count; i++) {
@@ -70,7 +70,7 @@ static void read_longrope(qf_config *config, qf_settings *s) {
 
 /* The pairs past the share stand still, and the others keep the frequencies of a whole head. */
 static void read_proportional(qf_config *config, qf_settings *s, double share) {
-    qf_rope *rope = &config->rope;
+    qf_rope *rope = &config->ropes[0];
     float factor = (float)qf_setting_positive(s, "factor", 1);
     rope->width = config->head_dim;
     for (size_t i = 0; i < qf_min(rope->width, QF_MAX_HEAD_DIM) / 2; i++)
@@ -79,7 +79,7 @@ static void read_proportional(qf_config *config, qf_settings *s, double share) {
 
 /* Dynamic scaling starts only beyond the context. */
 static void read_scaling(qf_config *config, qf_settings *s, const char *type, double share) {
-    qf_rope *rope = &config->rope;
+    qf_rope *rope = &config->ropes[0];
     if (strcasecmp(type, "linear") == 0) {
         rope->type = QF_ROPE_LINEAR;
         rope->factor = qf_setting_positive(s, "factor", QF_REQUIRED);
@@ -134,7 +134,7 @@ void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta
     qf_settings inner = qf_enter_settings(settings, key, &problem);
     merge_layer_types(&inner);
     const char *original = "original_max_position_embeddings", *partial = "partial_rotary_factor";
-    config->rope = (qf_rope){
+    config->ropes[0] = (qf_rope){
         .theta = qf_setting_positive(&inner, "rope_theta",
                                      qf_setting_positive(settings, "rope_theta", default_theta)),
         .original_context = qf_setting_positive(
@@ -147,11 +147,11 @@ void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta
         &inner, partial, qf_setting_positive(settings, partial, default_share > 0 ? default_share : 1));
     if (share > 1 || (share < 1 && default_share == 0 && strcasecmp(type, "proportional") != 0))
         qf_reject(settings, "a %s of %g is not supported for this family", partial, share);
-    config->rope.width = (size_t)((double)config->head_dim * fmin(share, 1));
+    config->ropes[0].width = (size_t)((double)config->head_dim * fmin(share, 1));
     read_scaling(config, &inner, type, share);
     if (inner.is_strict) qf_reject_unread(&inner, harmless, "");
     qf_leave_settings(settings, key, &inner);
-    check_hidden_theta(&config->rope, settings);
+    check_hidden_theta(&config->ropes[0], settings);
 }
 
 static double clamp_to_unit(double value) {

@@ -39,32 +39,30 @@ static bool check_entry(const qf_entry *entry, size_t rank, size_t rows, size_t 
                    entry->name, t->rows, t->cols, entry->rank, rows, cols, rank);
 }
 
-/* A checkpoint has [in][out][ring][angle], and we take it as a matrix for each bin, one above another. */
-static bool view_spectral(const binder *b, qf_module *module) {
-    const qf_torus *torus = &b->model->config.torus;
+static bool view_planes(const binder *b, qf_module *module, const size_t planes[2]) {
     const qf_entry *weight = module->weight;
-    size_t side = module->tensor.cols;
+    size_t in = module->tensor.cols, out = module->tensor.rows / (planes[0] * planes[1]);
     module->tensor.transposed = true;
-    module->tensor.planes = qf_torus_bins(torus);
-    return check_entry(weight, 4, side * side * torus->rings, torus->angles / 2 + 1, b->err) &&
-           ((weight->shape[0] == side && weight->shape[1] == side) ||
-            qf_fail(b->err, "tensor %s must start with the extents %zu x %zu", weight->name, side, side));
+    module->tensor.planes = planes[0] * planes[1];
+    return check_entry(weight, 4, in * out * planes[0], planes[1], b->err) &&
+           ((weight->shape[0] == in && weight->shape[1] == out) ||
+            qf_fail(b->err, "tensor %s must start with the extents %zu x %zu", weight->name, in, out));
 }
 
 static bool set_weight(const binder *b, qf_module *module, qf_role role, const qf_entry *weight) {
     const qf_config *config = &b->model->config;
-    qf_role_shape shape = qf_shape_of(config, role);
+    qf_role_info shape = qf_describe_role(config, role);
     module->weight = weight;
     module->tensor = weight->tensor;
     module->tensor.rows = shape.rows;
     module->tensor.cols = shape.cols;
     bool is_checkpoint = b->store->kind == QF_STORE_SAFETENSORS;
-    if (is_checkpoint && qf_kind_of(role) == QF_ROLE_SPECTRAL) return view_spectral(b, module);
+    if (is_checkpoint && shape.planes[0]) return view_planes(b, module, shape.planes);
     module->tensor.transposed =
         config->architecture->transposed && is_checkpoint && qf_is_layer_role(role) && shape.rank == 2;
     if (module->tensor.transposed) return check_entry(weight, 2, shape.cols, shape.rows, b->err);
     if (!check_entry(weight, shape.rank, shape.rows, shape.cols, b->err)) return false;
-    return !qf_is_quantized(weight->tensor.encoding) || qf_is_projection(role) || role == QF_ROLE_EMBEDDING ||
+    return !qf_is_quantized(weight->tensor.encoding) || shape.is_projection || role == QF_ROLE_EMBEDDING ||
            qf_fail(b->err, "tensor %s must be stored as floats", weight->name);
 }
 
@@ -76,7 +74,9 @@ static const qf_entry *require(const binder *b, qf_role role, size_t layer, cons
 }
 
 static bool find_if_bit_linear(const binder *b, qf_module *module, qf_role role, size_t layer) {
-    if (b->model->config.bitnet.form == QF_NOT_BITNET || !qf_is_projection(role)) return true;
+    if (b->model->config.bitnet.form == QF_NOT_BITNET ||
+        !qf_describe_role(&b->model->config, role).is_projection)
+        return true;
     qf_tensor_name name = name_of(b, role, layer, "");
     name.text[strlen(name.text) - 1] = '\0';
     return qf_is_bit_linear(b->config, name.text, &module->is_bit_linear, b->err);
@@ -84,7 +84,7 @@ static bool find_if_bit_linear(const binder *b, qf_module *module, qf_role role,
 
 static bool set_packed_weight(const binder *b, qf_module *module, qf_role role, size_t layer,
                               const qf_entry *weight) {
-    qf_role_shape shape = qf_shape_of(&b->model->config, role);
+    qf_role_info shape = qf_describe_role(&b->model->config, role);
     if (shape.has_bias && b->model->config.bitnet.form == QF_PACKED_MULTIPLIED)
         return qf_fail(b->err,
                        "tensor %s has a bias, which offline autobitlinear multiplies by weight_scale though "
@@ -129,7 +129,7 @@ static bool bind_module(const binder *b, qf_module *module, qf_role role, size_t
     if (!(module->is_bit_linear ? set_bit_linear(b, module, role, layer, weight)
                                 : set_weight(b, module, role, weight)))
         return false;
-    qf_role_shape shape = qf_shape_of(config, role);
+    qf_role_info shape = qf_describe_role(config, role);
     if (!shape.has_bias) return true;
     module->bias = require(b, role, layer, "bias");
     if (!module->bias && b->store->kind == QF_STORE_PLAIN_PLANES) return true; /* each is optional there */
@@ -172,7 +172,7 @@ static bool bind_embedding_and_head(const binder *b) {
 static bool bind_modules(const binder *b) {
     qf_model *model = b->model;
     if (!bind_embedding_and_head(b)) return false;
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+    for (qf_role role = 0; role < model->shared.count; role++) {
         if (role == QF_ROLE_EMBEDDING || role == QF_ROLE_HEAD) continue;
         bool in_layers = qf_is_layer_role(role);
         qf_modules *owners = in_layers ? model->layers : &model->shared;
@@ -233,7 +233,8 @@ static qf_binding bind_with_config(qf_model *model, const qf_store *store, const
     }
     const qf_architecture *family = model->config.architecture;
     if (family->read_tensors && !family->read_tensors(&model->config, store, err)) return QF_BAD_MODEL;
-    model->layers = qf_alloc(model->config.layers, sizeof *model->layers, err);
+    model->layers = qf_new_modules(NULL, model->config.layers + 1, qf_role_count(&model->config), err);
+    if (model->layers) model->shared = model->layers[model->config.layers];
     binder b = {model, store, config, qf_alloc(store->entry_count, sizeof(bool), err), err};
     bool ok = model->layers && b.used && bind_modules(&b) && check_all_used(&b);
     free(b.used);
@@ -258,4 +259,5 @@ qf_binding qf_model_bind(qf_model *model, const qf_store *store, qf_error *err) 
 void qf_model_release(qf_model *model) {
     free(model->layers);
     model->layers = NULL;
+    model->shared = (qf_modules){0};
 }

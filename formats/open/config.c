@@ -16,7 +16,7 @@ static void check_heads(const qf_config *c, qf_settings *s) {
                   c->kv_heads);
     if (c->head_dim > QF_MAX_HEAD_DIM)
         qf_reject(s, "the head size %zu is over the limit of %d", c->head_dim, QF_MAX_HEAD_DIM);
-    if (c->rope.width % 2)
+    if (c->ropes[0].width % 2)
         qf_reject(s, "head_dim (%zu) must be even for RoPE, as must the part that it turns", c->head_dim);
 }
 
@@ -72,6 +72,7 @@ static bool parse(qf_config *config, qf_settings settings) {
         return qf_fail(settings.err, "model_type \"%s\" is not supported; these are: %s", model_type, known);
     }
     config->embedding_scale = 1;
+    config->streams = 1;
     config->architecture->read_config(config, &settings);
     config->longest = qf_max(config->longest, config->context);
     qf_read_bitnet(config, &settings);

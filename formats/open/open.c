@@ -1,7 +1,6 @@
 #include "formats/open/open.h"
 
 #include "formats/families/families.h"
-#include "formats/families/topogpt2_config.h"
 #include "formats/open/plain_planes.h"
 #include "formats/store/checkpoint.h"
 #include "formats/store/gguf_signs.h"
@@ -51,18 +50,20 @@ static bool read_path(qf_store *store, const char *path, qf_error *err) {
            qf_checkpoint_read_file(store, basename(path), err);
 }
 
-static bool split_fused(qf_store *store, qf_error *err) {
+/* No config has been read yet, so each family looks for its own signs. */
+static bool apply_quirks(qf_store *store, qf_error *err) {
     const qf_architecture *family;
-    for (size_t i = 0; store->kind == QF_STORE_SAFETENSORS && (family = qf_architecture_at(i)); i++)
-        if (family->split_fused && !family->split_fused(store, false, err)) return false;
+    for (size_t i = 0; (family = qf_architecture_at(i)); i++) {
+        bool splits = family->split_fused && store->kind == QF_STORE_SAFETENSORS;
+        if (splits && !family->split_fused(store, false, err)) return false;
+        if (family->imply_files && !family->imply_files(store, err)) return false;
+    }
     return true;
 }
 
 bool qf_store_open(qf_store *store, const char *path, qf_error *err) {
     *store = (qf_store){0};
-    if (read_path(store, path, err) && qf_store_sort(store, err) && split_fused(store, err) &&
-        qf_imply_topogpt2_files(store, err))
-        return true;
+    if (read_path(store, path, err) && qf_store_sort(store, err) && apply_quirks(store, err)) return true;
     qf_store_close(store);
     return false;
 }

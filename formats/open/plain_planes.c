@@ -17,11 +17,12 @@ enum { MAX_MANIFEST_BYTES = 16 << 20, DEFAULT_CONTEXT = 4096 };
 static qf_plain_slot make_slot(const qf_config *config, qf_role role, size_t layer, bool is_bias) {
     const qf_architecture *family = qf_find_architecture(FAMILY, NULL);
     const char *module = family->modules[role], *suffix = is_bias ? "bias" : "weight";
-    qf_role_shape shape = qf_shape_of(config, role);
+    qf_role_info shape = qf_describe_role(config, role);
     qf_plain_slot slot = {
         .role = role,
         .layer = layer,
         .is_bias = is_bias,
+        .is_projection = shape.is_projection && !is_bias,
         .rank = is_bias ? 1 : shape.rank,
         .rows = is_bias ? 1 : shape.rows,
         .cols = is_bias ? shape.rows : shape.cols,
@@ -84,10 +85,10 @@ void qf_plain_find_misfits(qf_plain_misfits *misfits, const qf_config *config) {
     if (config->bitnet.form != QF_NOT_BITNET)
         qf_plain_add_misfit(misfits, "BitNet's rounding of activations");
     if (config->bitnet.input_norms) qf_plain_add_misfit(misfits, "a norm before each matrix");
-    if (config->rope.type != QF_ROPE_DEFAULT) qf_plain_add_misfit(misfits, "RoPE scaling");
+    if (config->ropes[0].type != QF_ROPE_DEFAULT) qf_plain_add_misfit(misfits, "RoPE scaling");
     for (size_t i = 0; i < config->layers; i++) {
         const qf_layer_traits *layer = &config->layer[i];
-        if (!layer->rope) qf_plain_add_misfit(misfits, "layers without RoPE");
+        if (!layer->has_rope) qf_plain_add_misfit(misfits, "layers without RoPE");
         if (layer->window && layer->window < config->context)
             qf_plain_add_misfit(misfits, "a sliding window shorter than the context");
         if (layer->score_scale != 1 / sqrtf((float)config->head_dim))
@@ -149,7 +150,7 @@ static bool complete_config(const reader *r, json_t *json, qf_error *err) {
 static bool check_unambiguous(const qf_config *config, const json_t *json, qf_error *err) {
     qf_plain_misfits misfits = {0};
     qf_plain_find_misfits(&misfits, config);
-    if (config->rope.theta != json_number_value(qf_json_get(json, "rope_theta")))
+    if (config->ropes[0].theta != json_number_value(qf_json_get(json, "rope_theta")))
         qf_plain_add_misfit(&misfits, "a second, different rope_theta");
     return !misfits.text[0] ||
            qf_fail(err, "it asks for what a plain plane directory has no place for: %s", misfits.text);
@@ -206,8 +207,7 @@ static bool read_tensor(const reader *r, const qf_plain_slot *slot, const qf_enc
 static bool read_slot(void *context, const qf_plain_slot *slot, qf_error *err) {
     const reader *r = context;
     bool is_head = slot->role == QF_ROLE_HEAD;
-    bool is_ternary =
-        is_head ? is_listed(r, &qf_ternary, slot->name) : qf_is_projection(slot->role) && !slot->is_bias;
+    bool is_ternary = is_head ? is_listed(r, &qf_ternary, slot->name) : slot->is_projection;
     const qf_encoding *encoding = is_ternary ? &qf_ternary : &qf_f16;
     if (!is_listed(r, encoding, slot->name))
         return is_head || slot->is_bias ||

@@ -10,7 +10,7 @@ typedef struct {
     char name[96];
     qf_role role;
     size_t layer;
-    bool is_bias;
+    bool is_bias, is_projection;
     size_t rank, rows, cols; /* a vector has rank 1 and one row */
 } qf_plain_slot;
 

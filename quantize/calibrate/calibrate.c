@@ -45,7 +45,7 @@ static size_t estimate_memory(const qq_workspace *space) {
         all += item->entry->bytes;
         if (item->class == QQ_KEPT) continue;
         if (item->class == QQ_BODY)
-            body += own + (qf_is_recurrent(c) ? qq_group_layers(c) * cols * cols * sizeof(float) : 0);
+            body += own + (qf_revisits_layers(c) ? qq_group_layers(c) * cols * cols * sizeof(float) : 0);
         fitting = qf_max(fitting, moments + qq_fit_bytes(&item->target, qr_pool_size(space->pool)) +
                                       (item->class == QQ_BODY ? 0 : own + logits));
     }

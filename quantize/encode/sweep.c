@@ -1,7 +1,7 @@
 #include "quantize/encode/sweep.h"
 
-#include "runner/system/cores.h"
 #include "runner/system/pool.h"
+#include "runner/system/resources.h"
 
 #include <stdlib.h>
 #include <string.h>

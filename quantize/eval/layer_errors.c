@@ -53,7 +53,7 @@ bool qq_layer_trace_init(qq_layer_trace *trace, const qq_reference *reference, f
                          qf_error *err) {
     *trace = (qq_layer_trace){.reference = reference, .logits = {logits[0], logits[1]}};
     size_t bytes = state_size(trace) * sizeof(float);
-    trace->states = qf_alloc(qf_step_count(config_of(trace)) + 1, bytes, err);
+    trace->states = qf_alloc(qf_visit_count(config_of(trace)) + 1, bytes, err);
     trace->input = qf_alloc(1, bytes, err);
     trace->own = qf_alloc(1, bytes, err);
     trace->real = qf_alloc(1, bytes, err);
@@ -71,12 +71,12 @@ void qq_layer_trace_release(qq_layer_trace *trace) {
 static void enter_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
                        float *input) {
     if (input != before) memcpy(input, before, state_size(trace) * sizeof *input);
-    qr_enter_step(session, step, input, tokens_run(trace));
+    qr_enter_visit(session, step, input, tokens_run(trace));
 }
 
 static void run_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
                      float *output) {
-    size_t layer = qf_layer_of_step(config_of(trace), step);
+    size_t layer = qf_layer_of_visit(config_of(trace), step);
     enter_step(trace, session, step, before, output);
     qr_run_layer(session, layer, &weights_of(session)->layers[layer], output, tokens_run(trace), NULL);
 }
@@ -86,7 +86,7 @@ void qq_layer_trace_run(qq_layer_trace *trace, size_t window) {
     trace->ids = reference->windows.tokens.ids + window * reference->windows.length;
     qr_run_embedding(reference->session, &weights_of(reference->session)->shared, trace->ids,
                      tokens_run(trace), trace->states);
-    for (size_t i = 0; i < qf_step_count(config_of(trace)); i++)
+    for (size_t i = 0; i < qf_visit_count(config_of(trace)); i++)
         run_step(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
 }
 
@@ -112,7 +112,7 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
     qr_session *const sessions[] = {trace->reference->session, session};
     for (size_t first = first_scored(trace); first < tokens_run(trace); first += QR_CHUNK_ROWS) {
         size_t rows = qf_min(QR_CHUNK_ROWS, tokens_run(trace) - first);
-        const float *hidden = state_before(trace, qf_step_count(config)) + first * config->hidden;
+        const float *hidden = state_before(trace, qf_visit_count(config)) + first * config->hidden;
         for (size_t i = 0; i < QF_COUNT(sessions); i++)
             qr_run_head(sessions[i], &weights_of(sessions[i])->shared, hidden, rows, trace->logits[i], NULL);
         qq_predictions predictions = {trace->logits[0], trace->logits[1], trace->ids + first + 1, rows,
@@ -127,8 +127,8 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
 void qq_layer_errors_add(qq_layer_errors *errors, const qq_layer_trace *trace, qr_session *session) {
     qr_run_embedding(session, &weights_of(session)->shared, trace->ids, tokens_run(trace), trace->real);
     add_ratio(&errors->embedding, trace, trace->real, trace->states, NULL);
-    for (size_t step = 0; step < qf_step_count(config_of(trace)); step++) {
-        layer_sums *sums = &errors->layers[qf_layer_of_step(config_of(trace), step)];
+    for (size_t step = 0; step < qf_visit_count(config_of(trace)); step++) {
+        layer_sums *sums = &errors->layers[qf_layer_of_visit(config_of(trace), step)];
         const float *before = state_before(trace, step), *output = state_before(trace, step + 1);
         enter_step(trace, session, step, before, trace->input);
         run_step(trace, session, step, before, trace->own);

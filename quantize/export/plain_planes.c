@@ -25,14 +25,13 @@ static const qf_tensor *source_of(const qf_model *model, const qf_plain_slot *sl
 }
 
 static qf_tensor stored_as(const qf_plain_slot *slot, const qf_tensor *source) {
-    return qf_plain_describe(slot,
-                             qf_is_projection(slot->role) && fits_planes(source) ? &qf_ternary : &qf_f16);
+    return qf_plain_describe(slot, slot->is_projection && fits_planes(source) ? &qf_ternary : &qf_f16);
 }
 
 /* Planning */
 
 static const char *misplaced_role(qf_role role) {
-    if (qf_find_architecture("qwen2", NULL)->modules[qf_kind_of(role)]) return NULL;
+    if (role < QF_KIND_COUNT && qf_find_architecture("qwen2", NULL)->modules[role]) return NULL;
     switch (role) {
     case QF_ROLE_POSITIONS: return "learned positions";
     case QF_ROLE_QKV: return "a fused q, k and v matrix";
@@ -57,15 +56,17 @@ static void find_matrix_misfits(qf_plain_misfits *misfits, const qf_tensor *t) {
     if (t->outliers || t->rank) qf_plain_add_misfit(misfits, "outlier columns or a residual correction");
 }
 
-static void find_module_misfits(qf_plain_misfits *misfits, const qf_modules *modules) {
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+static void find_module_misfits(qf_plain_misfits *misfits, const qf_config *config,
+                                const qf_modules *modules) {
+    for (qf_role role = 0; role < modules->count; role++) {
         const qf_module *module = &modules->role[role];
         if (!module->weight) continue;
         const char *misplaced = misplaced_role(role);
         if (misplaced) qf_plain_add_misfit(misfits, misplaced);
         if (module->bias && role != QF_ROLE_Q && role != QF_ROLE_K && role != QF_ROLE_V)
             qf_plain_add_misfit(misfits, "biases other than those of q, k and v");
-        if (qf_is_layer_role(role) && qf_is_projection(role)) find_matrix_misfits(misfits, &module->tensor);
+        if (qf_is_layer_role(role) && qf_describe_role(config, role).is_projection)
+            find_matrix_misfits(misfits, &module->tensor);
     }
 }
 
@@ -87,8 +88,9 @@ static bool count_slot(void *context, const qf_plain_slot *slot, qf_error *err) 
 static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
     const qf_model *model = &source->model;
     qf_plain_misfits misfits = {0};
-    find_module_misfits(&misfits, &model->shared);
-    for (size_t i = 0; i < model->config.layers; i++) find_module_misfits(&misfits, &model->layers[i]);
+    find_module_misfits(&misfits, &model->config, &model->shared);
+    for (size_t i = 0; i < model->config.layers; i++)
+        find_module_misfits(&misfits, &model->config, &model->layers[i]);
     qf_plain_find_misfits(&misfits, &model->config);
     if (misfits.text[0]) return qf_fail(err, "plain planes can't hold what this model has: %s", misfits.text);
     size_count count = {model, 0};
@@ -125,7 +127,7 @@ static json_t *describe_model(const qf_model *model, bool tied) {
                      "num_attention_heads", qq_json_size(c->heads), "num_key_value_heads",
                      qq_json_size(c->kv_heads), "head_dim", qq_json_size(c->head_dim), "num_hidden_layers",
                      qq_json_size(c->layers), "vocab_size", qq_json_size(c->vocab), "max_position_embeddings",
-                     qq_json_size(c->context), "rope_theta", c->rope.theta, "rms_norm_eps",
+                     qq_json_size(c->context), "rope_theta", c->ropes[0].theta, "rms_norm_eps",
                      (double)c->norm_epsilon, "tie_word_embeddings", tied);
 }
 

@@ -19,7 +19,9 @@ static bool plan(const qq_source *source, size_t *bytes, qf_error *err) {
     if (source->model.config.bitnet.form != QF_NOT_BITNET)
         return qf_fail(err, "a BitNet model also rounds its activations, so its decoded weights would run "
                             "differently in transformers; use the checkpoint that it was converted from");
-    if (source->model.config.torus.rings) return qf_fail(err, "transformers has no TopoGPT2 to load it into");
+    const qf_architecture *family = source->model.config.architecture;
+    if (family->is_not_in_transformers)
+        return qf_fail(err, "transformers has no %s to load it into", family->model_type);
     size_t count;
     qq_slot *slots = qq_list_slots(&source->model, &count, err);
     if (!slots) return false;

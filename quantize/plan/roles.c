@@ -2,10 +2,10 @@
 
 #include <fnmatch.h>
 
-static qq_class class_of_role(qf_role role) {
+static qq_class class_of_role(qf_role role, const qf_role_info *info) {
     if (role == QF_ROLE_HEAD) return QQ_HEAD;
     if (role == QF_ROLE_EMBEDDING) return QQ_EMBEDDING;
-    return qf_is_projection(role) ? QQ_BODY : QQ_KEPT;
+    return info->is_projection ? QQ_BODY : QQ_KEPT;
 }
 
 static qq_item make_item(const qf_entry *entry, qq_class class, const char *role, int layer) {
@@ -14,14 +14,15 @@ static qq_item make_item(const qf_entry *entry, qq_class class, const char *role
 
 static void assign_modules(qq_item *items, const qq_source *source, const qf_modules *modules, int layer) {
     const qf_entry *entries = source->store.entries;
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+    for (qf_role role = 0; role < modules->count; role++) {
         const qf_module *module = &modules->role[role];
         if (module->bias) items[module->bias - entries] = make_item(module->bias, QQ_KEPT, "bias", layer);
         if (module->input_norm)
             items[module->input_norm - entries] = make_item(module->input_norm, QQ_KEPT, "input_norm", layer);
         if (!module->weight || (role == QF_ROLE_EMBEDDING && source->model.tied)) continue;
         qq_item *item = &items[module->weight - entries];
-        *item = make_item(module->weight, class_of_role(role), qf_role_name(role), layer);
+        qf_role_info info = qf_describe_role(&source->model.config, role);
+        *item = make_item(module->weight, class_of_role(role, &info), info.name, layer);
         item->source = module->tensor;
     }
 }

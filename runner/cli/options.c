@@ -1,6 +1,7 @@
 #include "runner/cli/options.h"
 
 #include "runner/cli/terminal.h"
+#include "runner/kernels/levels.h"
 
 #include <assert.h>
 #include <ctype.h>

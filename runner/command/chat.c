@@ -56,7 +56,9 @@ static bool show_and_keep(void *context, const char *text, size_t size) {
 
 static bool answer(chat_job *job, qf_error *err) {
     writer *w = &job->writer;
-    qr_switch_sequence(w->engine.session, &w->sequence, &job->prompt);
+    qr_tokens spare = w->sequence;
+    w->sequence = job->prompt;
+    job->prompt = spare;
     job->answer.size = 0;
     job->lacks_memory = false;
     bool ok = writer_run(w, (qr_text_sink){show_and_keep, job}, err) &&
@@ -106,7 +108,8 @@ static int converse(chat_job *job, bool json_stats) {
         if (!take_turn(job, &err))
             status = cli_fail(&err);
         else if (json_stats && !is_command(&job->question, CLEAR))
-            status |= cli_print_json(stderr, outcome_json(&job->writer));
+            status |= cli_print_json(stderr,
+                                     outcome_json(&job->writer, &job->writer.sequence, &job->writer.outcome));
     }
     return lines_are_typed() ? CLI_DONE : status;
 }

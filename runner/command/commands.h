@@ -21,9 +21,9 @@ typedef struct {
     qr_session *session;
 } engine;
 
-/* The table for --verify, --no-verify, the amendments, the cycles and the run options. */
+/* The table for --verify, --no-verify, the amendments, the families' own options and the run options. */
 typedef struct {
-    cli_option rows[8 + sizeof(cli_run_table) / sizeof(cli_option)];
+    cli_option rows[6 + QF_OWN_OPTIONS + sizeof(cli_run_table) / sizeof(cli_option)];
 } engine_table;
 
 engine_table engine_options(engine *e);

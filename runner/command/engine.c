@@ -30,13 +30,16 @@ engine_table engine_options(engine *e) {
         amending.rows[0],
         amending.rows[1],
         amending.rows[2],
-        {"h-cycles", 0, CLI_SIZE, &e->options.cycles.high, "N",
-         "HRM-Text's high cycles (default: the model's)", .min = 1, .max = QF_MAX_CYCLES},
-        {"l-cycles", 0, CLI_SIZE, &e->options.cycles.low, "N", "its low cycles in each of those", .min = 1,
-         .max = QF_MAX_CYCLES},
     }};
+    cli_option *row = table.rows;
+    while (row->name) row++;
+    for (size_t i = 0; i < QF_OWN_OPTIONS; i++) {
+        const qf_own_option *own = qf_own_option_at(i);
+        *row++ = (cli_option){own->flag, 0,         CLI_SIZE, &e->options.own[i],
+                              "N",       own->help, .min = 1, .max = (double)own->most};
+    }
     cli_run_table running = cli_run_options(&e->options);
-    memcpy(table.rows + QF_COUNT(table.rows) - QF_COUNT(running.rows), running.rows, sizeof running.rows);
+    memcpy(row, running.rows, sizeof running.rows);
     return table;
 }
 

@@ -1,4 +1,4 @@
-#include "runner/command/writer.h"
+#include "runner/command/jsonl.h"
 
 #include "pack/vectorize.h"
 
@@ -41,7 +41,7 @@ static int answer_prompt(writer *w, bool json_stats) {
               writer_run(w, (qr_text_sink){print_text, NULL}, &err);
     if (ok || w->outcome.new_tokens > 0) print_text(NULL, "\n", 1);
     if (!ok) return cli_fail(&err);
-    if (json_stats) return cli_print_json(stderr, outcome_json(w));
+    if (json_stats) return cli_print_json(stderr, outcome_json(w, &w->sequence, &w->outcome));
     print_stats(w);
     return CLI_DONE;
 }
@@ -49,20 +49,25 @@ static int answer_prompt(writer *w, bool json_stats) {
 static int run(const cli_command *command, int argc, char **argv) {
     writer w = {0};
     const char *lines = NULL;
+    size_t parallel = 0;
     bool json_stats = false;
     prompt_table source = prompt_source_options(&w.prompter);
     const cli_option own[] = {
         {"jsonl", 0, CLI_TEXT, &lines, "FILE",
          .help = "answer each line, such as {\"prompt\": \"Hi\"}, with a line of JSON"},
+        {"parallel", 0, CLI_SIZE, &parallel, "N",
+         "lines of --jsonl in one pass (default: 16, as far as the memory allows)", .min = 1,
+         .max = QR_MAX_SEQUENCES},
         {"json-stats", 0, CLI_FLAG, &json_stats, .help = "print statistics as JSON, on standard error"},
         {0},
     };
     cli_common common = writer_parse(&w, command, source.rows, own, argc, argv);
     if (lines && (w.prompter.text || w.prompter.file || w.prompter.messages_file))
         return cli_usage_error(command, "give a prompt or --jsonl, not both");
+    if (parallel && !lines) return cli_usage_error(command, "--parallel is for --jsonl");
     qf_error err;
     int status = !writer_open(&w, &common, &err) ? engine_fail(&w.engine, &err)
-                 : lines                         ? answer_lines(&w, lines)
+                 : lines                         ? answer_lines(&w, lines, parallel)
                                                  : answer_prompt(&w, json_stats);
     writer_close(&w);
     return status;

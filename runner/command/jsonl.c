@@ -1,36 +1,54 @@
-/* generate --jsonl: each line is answered from an empty cache, so as it would be alone. */
-#include "runner/command/writer.h"
+#include "runner/command/jsonl.h"
 
+#include "formats/base/line_stream.h"
 #include "formats/base/text.h"
+#include "runner/command/line_id.h"
+#include "runner/generate/batch.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_FILE_BYTES = 256000000 };
+enum { MOST_UNPRINTED = 4096 /* answers that wait for an earlier one */ };
+
+typedef struct answer {
+    qr_request request;
+    size_t number;
+    qr_bytes id, text;
+    bool lacks_memory;
+    struct answer *next;
+} answer;
 
 typedef struct {
-    qr_bytes text;
-    bool failed;
-    qf_error *err;
-} collector;
+    writer *writer;
+    qr_generation_config chat_config; /* for lines with messages */
+    qf_line_stream *input;
+    qf_line_status input_status;
+    qf_error input_error;
+    qr_batch *batch;
+    answer *first, *last; /* not yet printed */
+    size_t unprinted;
+    bool any_failed;
+} job;
 
 static bool collect(void *context, const char *text, size_t size) {
-    collector *c = context;
-    c->failed |= !qr_bytes_append(&c->text, (qr_span){text, size}, c->err);
-    return !c->failed;
+    answer *a = context;
+    a->lacks_memory |= !qr_bytes_append(&a->text, (qr_span){text, size}, &a->request.error);
+    return !a->lacks_memory;
 }
 
-static bool encode_request(writer *w, const json_t *request, qf_error *err) {
-    const json_t *prompt = json_is_string(request) ? request : qf_json_get(request, "prompt");
-    json_t *messages = qf_json_get(request, "messages");
+static bool encode_request(job *j, const json_t *line, qr_request *r) {
+    prompter *p = &j->writer->prompter;
+    const json_t *prompt = json_is_string(line) ? line : qf_json_get(line, "prompt");
+    json_t *messages = qf_json_get(line, "messages");
     if (json_is_string(prompt) && !messages)
-        return prompt_encode_text(&w->prompter,
-                                  (qr_span){json_string_value(prompt), json_string_length(prompt)},
-                                  &w->sequence, err);
+        return prompt_encode_text(p, (qr_span){json_string_value(prompt), json_string_length(prompt)},
+                                  &r->tokens, &r->error);
     if (prompt || !messages)
-        return qf_fail(err, "expected a string, or an object with either a \"prompt\" or \"messages\"");
-    if (!prompt_encode_messages(&w->prompter, messages, &w->sequence, err)) return false;
-    qr_configure_for_chat(&w->prompter.config, &w->prompter.chat);
+        return qf_fail(&r->error, "expected a string, or an object with either a \"prompt\" or \"messages\"");
+    if (!prompt_encode_messages(p, messages, &r->tokens, &r->error)) return false;
+    j->chat_config = p->config;
+    qr_configure_for_chat(&j->chat_config, &p->chat);
+    r->config = &j->chat_config;
     return true;
 }
 
@@ -50,61 +68,44 @@ static bool check_keys(json_t *request, qf_error *err) {
                    others);
 }
 
-/* Moves past a value and the white space around it, and returns the value as it is spelled, or nothing. */
-static qr_span skip_value(qr_span line, size_t *at) {
-    json_error_t end;
-    *at = qr_skip_space(line, *at);
-    json_t *value =
-        json_loadb(line.data + *at, line.size - *at,
-                   JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL | JSON_ALLOW_NUL, &end);
-    qr_span spelled = {line.data + *at, value ? (size_t)end.position : 0};
-    json_decref(value);
-    *at = qr_skip_space(line, *at + spelled.size);
-    return spelled;
+static bool read_request(job *j, qr_span line, answer *a) {
+    qf_error *err = &a->request.error;
+    if (line.size <= MAX_PROMPT_BYTES && !qf_check_utf8(line.data, line.size, err))
+        return qf_fail(err, "it is not UTF-8 text; save it as UTF-8");
+    qr_span id = find_id(line);
+    if (id.size && !qr_bytes_append(&a->id, id, err)) return false;
+    json_t *parsed = parse_without_id(line, id, err);
+    bool ok = parsed && check_keys(parsed, err) && encode_request(j, parsed, &a->request);
+    json_decref(parsed);
+    return ok;
 }
 
-static bool skip_mark(qr_span line, size_t *at, char mark) {
-    return *at < line.size && line.data[(*at)++] == mark;
+static bool add_line(job *j, qf_line line) {
+    answer *a = qf_alloc(1, sizeof *a, &j->input_error);
+    if (!a) return false;
+    const qr_generation_config *config = &j->writer->prompter.config;
+    *a = (answer){{config, config->sampling.seed, .sink = {collect, a}}, .number = line.number};
+    *(j->first ? &j->last->next : &j->first) = a;
+    j->last = a;
+    j->unprinted++;
+    if (read_request(j, (qr_span){line.data, line.size}, a))
+        qr_batch_add(j->batch, &a->request);
+    else
+        a->request.has_ended = a->request.failed = true;
+    return true;
 }
 
-/* A parser would round a number or refuse it, so the id goes back as the line spells it. */
-static qr_span find_id(qr_span line) {
-    size_t at = qr_skip_space(line, 0);
-    for (char before = '{'; line.size <= MAX_PROMPT_BYTES && skip_mark(line, &at, before); before = ',') {
-        qr_span key = skip_value(line, &at);
-        if (!skip_mark(line, &at, ':')) break;
-        qr_span value = skip_value(line, &at);
-        json_t *name = json_loadb(key.data, key.size, JSON_DECODE_ANY, NULL);
-        bool is_id = qf_json_is(name, "id");
-        json_decref(name);
-        if (is_id) return value;
-    }
-    return (qr_span){0};
+static bool may_read(const job *j) {
+    return j->input_status == QF_LINE_READ || j->input_status == QF_LINE_NOT_YET;
 }
 
-static json_t *parse_request(qr_span line, qr_span id, qf_error *err) {
-    if (!id.size) return prompt_parse_json(line, err);
-    char *copy = strndup(line.data, line.size);
-    json_t *request = NULL;
-    if (copy) {
-        *(char *)memset(copy + (id.data - line.data), ' ', id.size) = '0';
-        request = prompt_parse_json((qr_span){copy, line.size}, err);
-    } else {
-        qf_set_error(err, "out of memory");
-    }
-    free(copy);
-    return request;
-}
-
-/* In ASCII, as all our JSON is. Other characters can only be within strings. */
-static void print_id(qr_span id) {
-    for (size_t at = 0; at < id.size;) {
-        int32_t c = qr_next_character(id, &at);
-        if (c > 0xFFFF) printf("\\u%04X", (unsigned)(0xD7C0 + (c >> 10)));
-        if (c > '~')
-            printf("\\u%04X", (unsigned)(c > 0xFFFF ? 0xDC00 + (c & 0x3FF) : c));
-        else
-            putchar(c < ' ' ? ' ' : c);
+/* Takes the lines that have arrived, and waits for one only when there is nothing else to do. */
+static void read_lines(job *j) {
+    while (may_read(j) && qr_batch_has_room(j->batch) && j->unprinted < MOST_UNPRINTED) {
+        qf_line line;
+        j->input_status = qf_next_line(j->input, !j->first, &line, &j->input_error);
+        if (j->input_status != QF_LINE_READ) return;
+        if (strspn(line.data, " \t") < line.size && !add_line(j, line)) j->input_status = QF_LINES_FAILED;
     }
 }
 
@@ -120,55 +121,60 @@ static bool print_record(size_t number, qr_span id, json_t *result) {
     return true;
 }
 
-static json_t *answer(writer *w, const json_t *request, qf_error *err) {
-    collector answer = {.err = err};
-    w->sequence.count = 0;
-    qr_session_rewind(w->engine.session, 0);
-    json_t *result = NULL;
-    qr_generation_config shared = w->prompter.config;
-    if (encode_request(w, request, err) && writer_run(w, (qr_text_sink){collect, &answer}, err) &&
-        !answer.failed) {
-        result = json_pack("{ss%}", "text", answer.text.data ? answer.text.data : "", answer.text.size);
-        if (json_object_update_new(result, outcome_json(w))) {
-            json_decref(result);
-            result = NULL;
-            qf_set_error(err, "out of memory");
-        }
-    }
-    w->prompter.config = shared;
-    free(answer.text.data);
-    return result;
+static json_t *result_of(const job *j, answer *a) {
+    if (a->request.failed || a->lacks_memory) return NULL;
+    json_t *result = json_pack("{ss%}", "text", a->text.data ? a->text.data : "", a->text.size);
+    if (json_object_update_new(result, outcome_json(j->writer, &a->request.tokens, &a->request.outcome)) == 0)
+        return result;
+    json_decref(result);
+    qf_set_error(&a->request.error, "out of memory");
+    return NULL;
 }
 
-static bool answer_line(writer *w, qr_span line, size_t number) {
-    qf_error err;
-    qr_span id = find_id(line);
-    json_t *request = parse_request(line, id, &err),
-           *result = request && check_keys(request, &err) ? answer(w, request, &err) : NULL;
+static bool print_answer(const job *j, answer *a) {
+    json_t *result = result_of(j, a);
     bool ok = result != NULL;
     if (!ok) {
-        cli_error("line %zu: %s", number, err.text);
-        json_t *text = json_string(err.text); /* it may quote half of a character */
+        cli_error("line %zu: %s", a->number, a->request.error.text);
+        json_t *text = json_string(a->request.error.text); /* it may quote half of a character */
         result = json_pack("{so}", "error", text ? text : json_string("failed"));
     }
-    json_decref(request);
-    return print_record(number, id, result) && ok;
+    return print_record(a->number, (qr_span){a->id.data, a->id.size}, result) && ok;
 }
 
-int answer_lines(writer *w, const char *path) {
-    qf_error err;
-    qf_text file;
-    if (!engine_start_session(&w->engine, w->max_seq_len, &err) ||
-        !qf_read_text(&file, strcmp(path, "-") == 0 ? NULL : path, MAX_FILE_BYTES, &err))
-        return cli_fail(&err);
-    int status = CLI_DONE;
-    size_t number = 1;
-    for (size_t at = 0, size; at < file.size && fflush(stdout) == 0 && !ferror(stdout);
-         at += size + 1, number++) {
-        size = strcspn(file.data + at, "\r\n");
-        if (strspn(file.data + at, " \t") < size && !answer_line(w, (qr_span){file.data + at, size}, number))
-            status = CLI_FAILED;
+static void drop_first(job *j) {
+    answer *a = j->first;
+    j->first = a->next;
+    j->unprinted--;
+    free(a->request.tokens.ids);
+    free(a->id.data);
+    free(a->text.data);
+    free(a);
+}
+
+static void answer_all(job *j) {
+    while ((j->first || may_read(j)) && fflush(stdout) == 0 && !ferror(stdout)) {
+        read_lines(j);
+        qr_batch_step(j->batch);
+        for (; j->first && j->first->request.has_ended; drop_first(j))
+            j->any_failed |= !print_answer(j, j->first);
     }
-    free(file.data);
+}
+
+int answer_lines(writer *w, const char *path, size_t parallel) {
+    job j = {.writer = w};
+    qf_error *err = &j.input_error;
+    if (engine_start_session(&w->engine, w->max_seq_len, err))
+        j.input = qf_line_stream_open(strcmp(path, "-") == 0 ? NULL : path, MAX_PROMPT_BYTES, err);
+    if (j.input)
+        j.batch = qr_batch_new(qr_session_engine(w->engine.session), w->engine.tokenizer,
+                               (qr_batch_options){.parallel = parallel}, err);
+    if (j.batch) answer_all(&j);
+    int status = !j.batch || j.input_status == QF_LINES_FAILED ? cli_fail(err)
+                 : j.any_failed                                ? CLI_FAILED
+                                                               : CLI_DONE;
+    qr_batch_free(j.batch);
+    while (j.first) drop_first(&j);
+    qf_line_stream_close(j.input);
     return status;
 }

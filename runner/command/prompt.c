@@ -50,7 +50,7 @@ bool prompt_is_framed(const prompter *p) {
     return p->config.is_conditioned && !wants_no_frame(p);
 }
 
-bool prompter_open_chat(prompter *p, qf_error *err) {
+static bool prompter_open_chat(prompter *p, qf_error *err) {
     if (p->has_chat) return true;
     qr_chat_close(&p->chat);
     p->has_chat =

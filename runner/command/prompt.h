@@ -38,9 +38,6 @@ int prompt_check_usage(const cli_command *command, prompter *p);
 bool prompter_open(prompter *p, const qf_store *store, const qr_tokenizer *tokenizer, qf_error *err);
 void prompter_close(prompter *p);
 
-/* Opens the template if it isn't yet. */
-bool prompter_open_chat(prompter *p, qf_error *err);
-
 /* Whether prompts go in HRM-Text's frame, which holds one text and no conversation. */
 bool prompt_is_framed(const prompter *p);
 

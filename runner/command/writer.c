@@ -42,8 +42,9 @@ void writer_close(writer *w) {
 }
 
 bool writer_run(writer *w, qr_text_sink sink, qf_error *err) {
-    return qr_generate(w->engine.session, w->engine.tokenizer, &w->prompter.config, &w->sequence, sink,
-                       &w->outcome, err);
+    const qr_session *session = w->engine.session;
+    return qr_generate(qr_session_engine(session), qr_session_sequence(session), w->engine.tokenizer,
+                       &w->prompter.config, &w->sequence, sink, &w->outcome, err);
 }
 
 bool print_text(void *unused, const char *text, size_t size) {
@@ -72,13 +73,12 @@ static json_t *id_array(const int32_t *ids, size_t count) {
     return array;
 }
 
-json_t *outcome_json(const writer *w) {
-    const qr_outcome *outcome = &w->outcome;
-    size_t prompt_tokens = w->sequence.count - outcome->new_tokens;
+json_t *outcome_json(const writer *w, const qr_tokens *tokens, const qr_outcome *outcome) {
+    size_t prompt_tokens = tokens->count - outcome->new_tokens;
     return json_pack(
         "{sI sI so so so ss sI ss sI sI sI sI}", "prompt_tokens", (json_int_t)prompt_tokens, "new_tokens",
         (json_int_t)outcome->new_tokens, "token_ids",
-        id_array(w->sequence.ids + prompt_tokens, outcome->new_tokens), "prefill_tokens_per_s",
+        id_array(tokens->ids + prompt_tokens, outcome->new_tokens), "prefill_tokens_per_s",
         json_figure(token_rate(outcome->prefill_tokens, outcome->prefill_seconds)), "decode_tokens_per_s",
         json_figure(token_rate(outcome->decode_steps, outcome->decode_seconds)), "stop_reason",
         qr_stop_reason_name(outcome->reason), "seed", (json_int_t)w->prompter.config.sampling.seed, "isa",

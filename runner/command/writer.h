@@ -5,7 +5,7 @@
 #include "runner/command/commands.h"
 #include "runner/command/generation_flags.h"
 #include "runner/command/prompt.h"
-#include "runner/generate/generate.h"
+#include "runner/generate/generation.h"
 
 /* Start from zeros. */
 typedef struct {
@@ -35,10 +35,7 @@ bool print_text(void *unused, const char *text, size_t size);
 /* Says why the text ended, if that is no ordinary reason. */
 void warn_of_early_stop(const writer *w);
 
-/* The statistics of the last run. NULL without memory. */
-json_t *outcome_json(const writer *w);
-
-/* Answers each line of a file, and returns the exit status. */
-int answer_lines(writer *w, const char *path);
+/* The statistics of a run. NULL without memory. */
+json_t *outcome_json(const writer *w, const qr_tokens *tokens, const qr_outcome *outcome);
 
 #endif

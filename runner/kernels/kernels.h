@@ -1,7 +1,7 @@
 /* The arithmetic of the forward pass, as a table for each instruction set. scalar.c defines every entry.
  *
- * Kernels know nothing of threads, allocate nothing and cannot fail. How rows are divided between calls
- * never changes a result. */
+ * Kernels know nothing of threads, allocate nothing and cannot fail. How rows, tokens or queries are divided
+ * between calls never changes a bit of a result. */
 #ifndef RUNNER_KERNELS_KERNELS_H
 #define RUNNER_KERNELS_KERNELS_H
 
@@ -15,7 +15,8 @@ enum {
     QR_MOST_BATCH_ROWS = 768, /* that a kernel gains from having in one call */
     QR_SCRATCH_BASE = 192 << 10,
     QR_SCRATCH_PER_COLUMN = QR_MOST_BATCH_ROWS * 17 / 32,
-    QR_ATTENTION_ROWS = 8, /* queries in one call of `attend` */
+    QR_ATTENTION_ROWS = 8,       /* queries in one call of `attend` */
+    QR_STRETCH = 8 * QR_KV_SIDE, /* positions in one call of `attend` */
 };
 
 /* What activations are rounded to before they meet quantized weights. */
@@ -82,12 +83,14 @@ typedef struct {
     bool wants_many_rows; /* it is faster the more rows a call has, up to QR_MOST_BATCH_ROWS */
 } qr_matmul;
 
-/* Queries that read the same keys and values. Rows are qr_kv_width floats, padded with zeros. */
+/* Queries that read the same keys and values, all within one stretch that starts at a multiple of QR_STRETCH.
+ * Rows are qr_kv_width floats, padded with zeros. */
 typedef struct {
     qr_kv_head cache;
     size_t rows;
     const float *queries;                                    /* [QR_ATTENTION_ROWS][width], already scaled */
     size_t first[QR_ATTENTION_ROWS], end[QR_ATTENTION_ROWS]; /* the positions that each sees, maybe none */
+    size_t next_end; /* positions of the next stretch below this exist, and are fetched ahead */
     /* Unless these queries are NULL, their products with these keys are added to the scores. */
     const float *extra_queries; /* [QR_ATTENTION_ROWS][the width of those keys] */
     qr_kv_head extra_keys;

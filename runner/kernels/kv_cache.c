@@ -4,6 +4,12 @@
 
 #include <math.h>
 
+/* Under the first, f16's subnormals would round too coarsely. The second keeps a factor normal. */
+#define LOWEST_PLAIN_PEAK 0x1p-12F
+#define LOWEST_PEAK 0x1p-100F
+
+enum { SCALED_PEAK_EXPONENT = 14 };
+
 const char *const qr_kv_type_names[QR_KV_TYPE_COUNT] = {
     [QR_KV_F16] = "f16", [QR_KV_F32] = "f32", [QR_KV_INT8] = "int8", [QR_KV_INT4] = "int4"};
 
@@ -30,23 +36,16 @@ static unsigned nibble_shift(size_t element) {
     return element % QR_KV_SIDE < 16 ? 0 : 4;
 }
 
-QF_INLINE float clamp(float value, float low, float high) {
-    return value < low ? low : value > high ? high : value;
-}
-
 QF_VECTORIZED(void, to_halves, (uint16_t *restrict halves, const float *restrict values), (halves, values)) {
-    for (size_t i = 0; i < QR_KV_SIDE; i++)
-        halves[i] = qf_f32_to_f16(clamp(values[i], -QF_F16_MAX, QF_F16_MAX));
+    for (size_t i = 0; i < QR_KV_SIDE; i++) halves[i] = qf_f32_to_f16(values[i]);
 }
 
-/* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale,
- * which carries any NaN on to where it is noticed. */
+/* The value of largest magnitude takes the lowest code, so that all codes are used. Returns the scale. */
 QF_VECTORIZED(uint16_t, to_codes, (int8_t *restrict codes, const float *restrict values, float lowest),
               (codes, values, lowest)) {
     float extreme = 0;
-    for (size_t i = 0; i < QR_KV_SIDE; i++)
-        extreme = fabsf(values[i]) > fabsf(extreme) || isnan(values[i]) ? values[i] : extreme;
-    uint16_t half = qf_f32_to_f16(clamp(extreme / lowest, -QF_F16_MAX, QF_F16_MAX));
+    for (size_t i = 0; i < QR_KV_SIDE; i++) extreme = fabsf(values[i]) > fabsf(extreme) ? values[i] : extreme;
+    uint16_t half = qf_f32_to_f16(extreme / lowest);
     float scale = qf_f16_to_f32(half), inverse = scale != 0 ? 1 / scale : 0;
     for (size_t i = 0; i < QR_KV_SIDE; i++) {
         float code = rintf(values[i] * inverse);
@@ -84,15 +83,41 @@ static void store_in_square(uint8_t *square, qr_kv_type type, qr_kv_half half, s
     }
 }
 
-void qr_kv_store(const qr_kv_head *head, qr_kv_half half, size_t position, const float *vector) {
-    for (size_t dim = 0; dim < head->head_dim; dim += QR_KV_SIDE) {
-        float padded[QR_KV_SIDE] = {0};
-        memcpy(padded, vector + dim, qf_min(QR_KV_SIDE, head->head_dim - dim) * sizeof(float));
-        store_in_square(qr_kv_square(head, half, position, dim), head->type, half, position, padded);
+/* Magnitudes order as their bits do, with NaN on top. */
+QF_VECTORIZED(uint32_t, largest_bits, (const float *values, size_t count), (values, count)) {
+    uint32_t largest = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint32_t magnitude = qf_float_bits(values[i]) & 0x7FFFFFFFU;
+        largest = magnitude > largest ? magnitude : largest;
     }
+    return largest;
 }
 
-float qr_kv_load(const qr_kv_head *head, qr_kv_half half, size_t position, size_t dim) {
+float qr_peak_of(const float *values, size_t count) {
+    return qf_bits_float(largest_bits(values, count));
+}
+
+static float factor_for(qr_kv_type type, float peak) {
+    if (!isfinite(peak)) return NAN;
+    if (type == QR_KV_F32 || peak == 0) return 1;
+    if (peak > QF_F16_MAX) return ldexpf(1, ilogbf(peak) - SCALED_PEAK_EXPONENT);
+    return peak >= LOWEST_PLAIN_PEAK ? 1 : ldexpf(1, ilogbf(fmaxf(peak, LOWEST_PEAK)));
+}
+
+float qr_kv_store(const qr_kv_head *head, qr_kv_half half, size_t position, const float *vector) {
+    float peak = qr_peak_of(vector, head->head_dim), factor = factor_for(head->type, peak);
+    qr_kv_factors(head, half, position)[position % QR_KV_SIDE] = (uint16_t)(qf_float_bits(factor) >> 16);
+    for (size_t dim = 0; dim < head->head_dim; dim += QR_KV_SIDE) {
+        float padded[QR_KV_SIDE] = {0};
+        if (isfinite(peak))
+            memcpy(padded, vector + dim, qf_min(QR_KV_SIDE, head->head_dim - dim) * sizeof(float));
+        for (size_t d = 0; isfinite(peak) && factor != 1 && d < QR_KV_SIDE; d++) padded[d] /= factor;
+        store_in_square(qr_kv_square(head, half, position, dim), head->type, half, position, padded);
+    }
+    return peak;
+}
+
+static float load_from_square(const qr_kv_head *head, qr_kv_half half, size_t position, size_t dim) {
     uint8_t *square = qr_kv_square(head, half, position, dim);
     element_places at = places_of(half, position);
     size_t element = at.first + dim % QR_KV_SIDE * at.stride;
@@ -102,4 +127,9 @@ float qr_kv_load(const qr_kv_head *head, qr_kv_half half, size_t position, size_
     if (head->type == QR_KV_INT8) return (float)((const int8_t *)square)[element] * scale;
     int nibble = square[nibble_byte(element)] >> nibble_shift(element) & 15;
     return (float)((nibble ^ 8) - 8) * scale;
+}
+
+float qr_kv_load(const qr_kv_head *head, qr_kv_half half, size_t position, size_t dim) {
+    uint32_t factor = qr_kv_factors(head, half, position)[position % QR_KV_SIDE];
+    return load_from_square(head, half, position, dim) * qf_bits_float(factor << 16);
 }

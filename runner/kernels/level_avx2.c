@@ -82,9 +82,8 @@ QF_INLINE vu vu_look_up(const void *table, vu indexes) {
     return (vu)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128(table)), (__m256i)indexes);
 }
 
-QF_INLINE four_floats vf_four_sums(const vf v[4]) {
-    vf all = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
-    return _mm256_castps256_ps128(all) + _mm256_extractf128_ps(all, 1);
+QF_INLINE four_floats four_fma(four_floats a, four_floats b, four_floats addend) {
+    return _mm_fmadd_ps(a, b, addend);
 }
 
 /* Each lane's partner at a distance of 4, 2 or 1, for folding a vector onto itself. */

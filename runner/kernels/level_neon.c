@@ -73,9 +73,8 @@ QF_INLINE vu vu_look_up(const void *table, vu indexes) {
     return (vu)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)indexes);
 }
 
-QF_INLINE four_floats vf_four_sums(const vf v[4]) {
-    return (four_floats)vpaddq_f32(vpaddq_f32((float32x4_t)v[0], (float32x4_t)v[1]),
-                                   vpaddq_f32((float32x4_t)v[2], (float32x4_t)v[3]));
+QF_INLINE four_floats four_fma(four_floats a, four_floats b, four_floats addend) {
+    return vf_fma(a, b, addend);
 }
 
 QF_INLINE float vf_sum(vf v) {

@@ -51,11 +51,11 @@ qrun_session *qrun_session_new(const qrun_model *model, size_t context, size_t t
 /* Accepts NULL. */
 void qrun_session_free(qrun_session *session);
 
-/* Sets one of max_new_tokens, min_new_tokens, temperature, top_k, top_p, min_p, repetition_penalty,
- * no_repeat_ngram_size and seed. They start as the model's generation_config.json has them, and mean what
- * they do in transformers. Setting the temperature or a filter turns sampling on; a temperature of 0 is
- * greedy. The seed starts at 0, and goes up by 1 with each text. Other sampling settings of that file, such
- * as suppress_tokens, are not applied. */
+/* Sets one of max_new_tokens, min_new_tokens, temperature, top_k, top_p, min_p, typical_p, epsilon_cutoff,
+ * eta_cutoff, repetition_penalty, no_repeat_ngram_size and seed. They start as the model's
+ * generation_config.json has them, and mean what they do in transformers. Setting the temperature or a filter
+ * turns sampling on; a temperature of 0 is greedy. The seed starts at 0, and goes up by 1 with each text. A
+ * setting of that file that qrun refuses, such as num_beams, can be set to 0, which turns it off. */
 bool qrun_set(qrun_session *session, const char *name, double value);
 
 /* Gets new text as whole characters, with no NUL after them; `size` may be 0. Returning false ends the text.
@@ -85,6 +85,33 @@ const char *qrun_stop_reason(const qrun_session *session);
 /* Sets logits[qrun_model_vocabulary] to the prediction after `count` ids, reusing the cache likewise. Of a
  * model that reads its prompt in both directions, all the ids are the prompt. */
 bool qrun_predict(qrun_session *session, const int32_t *ids, size_t count, float *logits);
+
+/* Writes many texts at once on a session's threads, which is several times faster than one after another. A
+ * prefix that prompts share is computed once. Each text is the one that qrun_generate or qrun_chat would
+ * write with the same seed. A batch and its session are for one thread at a time. */
+typedef struct qrun_batch qrun_batch;
+
+/* Takes the session's settings as they are now, but each text takes the session's seed when it is added, and
+ * raises it by 1. Up to `parallel` texts share a pass, fewer when memory is short; 0 is 16, and the limit
+ * is 64. Free the batch before the session. */
+qrun_batch *qrun_batch_new(qrun_session *session, size_t parallel);
+
+/* Ends the texts that are left, as "cancelled". Accepts NULL. */
+void qrun_batch_free(qrun_batch *batch);
+
+/* Called once for each text that was added. `error` is NULL unless the text failed; the reason is then
+ * "none". */
+typedef void qrun_end_callback(void *user, const char *stop_reason, const char *error);
+
+/* These add a text to the batch's queue, with a copy of its prompt. Callbacks may call them, except in
+ * qrun_batch_free. */
+bool qrun_batch_generate(qrun_batch *batch, const char *prompt, qrun_callback *callback,
+                         qrun_end_callback *end, void *user);
+bool qrun_batch_chat(qrun_batch *batch, const qrun_message *messages, size_t count, qrun_callback *callback,
+                     qrun_end_callback *end, void *user);
+
+/* Runs one pass, calls the callbacks, and returns the number of texts that haven't ended. */
+size_t qrun_batch_step(qrun_batch *batch);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

@@ -1,88 +1,104 @@
-/* Feeding a session: the checks, and the state that rewinding leaves behind. */
-#include "runner/model/blocks/attention.h"
-#include "runner/model/blocks/delta.h"
-#include "runner/model/blocks/kv_range.h"
+/* Feeding an engine: the checks, and how feeds are cut and gathered into passes. */
+#include "runner/model/engine.h"
 #include "runner/model/forward.h"
 
 #include <math.h>
-#include <string.h>
 
-static bool check_feed(const qr_session *s, const int32_t *tokens, size_t count, size_t scored,
-                       qf_error *err) {
-    if (!count || scored > count) return qf_fail(err, "cannot score %zu of %zu tokens", scored, count);
-    if (count > s->options.context - s->length)
-        return qf_fail(err, "%zu tokens don't fit in the context of %zu", s->length + count,
-                       s->options.context);
-    for (size_t i = 0; i < count; i++)
-        if (tokens[i] < 0 || (size_t)tokens[i] >= s->config->vocab)
-            return qf_fail(err, "token id %d is outside the model's vocabulary of %zu", tokens[i],
-                           s->config->vocab);
+typedef struct {
+    qr_feed *feed;
+    size_t before, done; /* the sequence's tokens at the start, and the feed's that are in passes */
+    float uncachable;
+} progress;
+
+typedef struct {
+    qr_engine *engine;
+    float *logits; /* for the pass being gathered */
+    qr_piece pieces[QR_MAX_SEQUENCES];
+    progress *owners[QR_MAX_SEQUENCES];
+    size_t piece_count, tokens;
+    qf_error *err;
+} gatherer;
+
+static bool check_feed(const qr_engine *e, const qr_feed *f) {
+    size_t length = qr_sequence_length(f->sequence);
+    if (!f->count || f->scored > f->count)
+        return qf_fail(f->err, "cannot score %zu of %zu tokens", f->scored, f->count);
+    if (f->count > e->options.context - length)
+        return qf_fail(f->err, "%zu tokens don't fit in the context of %zu", length + f->count,
+                       e->options.context);
+    for (size_t i = 0; i < f->count; i++)
+        if (f->tokens[i] < 0 || (size_t)f->tokens[i] >= e->config->vocab)
+            return qf_fail(f->err, "token id %d is outside the model's vocabulary of %zu", f->tokens[i],
+                           e->config->vocab);
     return true;
 }
 
-static bool run_spans(qr_session *s, const int32_t *tokens, size_t count, float *logits, size_t scored) {
-    size_t first_scored = count - scored;
-    for (size_t start = 0; start < count; start += s->span) {
-        size_t end = qf_min(start + s->span, count), from = qf_min(qf_max(start, first_scored), end);
-        float *rows = from < end ? logits + (from - first_scored) * s->config->vocab : NULL;
-        if (!qr_run_span(s, tokens + start, end - start, rows, end - from)) return false;
+static bool run_gathered(gatherer *g) {
+    qr_engine *e = g->engine;
+    if (!qr_run_pass(e, g->pieces, g->piece_count, g->logits)) return qf_fail(g->err, "interrupted");
+    for (size_t i = 0, row = 0; i < g->piece_count; row += g->pieces[i++].tokens) {
+        if (g->owners[i]->uncachable == 0)
+            g->owners[i]->uncachable = qr_peak_of(e->uncachable + row, g->pieces[i].tokens);
+        if (g->pieces[i].scored) g->logits += g->pieces[i].scored * e->config->vocab;
     }
-    s->current.length = s->length;
+    g->piece_count = g->tokens = 0;
     return true;
 }
 
-static void copy_recurrence(const qr_session *s, qr_recurrence *to, const qr_recurrence *from) {
-    const qf_delta *delta = &s->config->delta;
-    if (from->length)
-        memcpy(to->values, from->values, delta->layers * qr_delta_state_floats(delta) * sizeof(float));
-    to->length = from->length;
-}
-
-/* After a rewind the state is of too many tokens. It goes back to the latest saved one, or else to the start.
- */
-static bool restore_recurrence(qr_session *s) {
-    size_t length = s->length;
-    for (size_t i = 0; i < QF_COUNT(s->saved); i++)
-        if (s->saved[i].length > length) s->saved[i].length = 0;
-    if (s->current.length == length) return true;
-    copy_recurrence(s, &s->current, &s->saved[s->saved[1].length > s->saved[0].length]);
-    s->length = s->current.length;
-    return run_spans(s, s->history + s->length, length - s->length, NULL, 0);
-}
-
-/* What is fed at once is what is likely to be taken back: guesses, or a turn of a conversation. */
-static bool prepare_recurrence(qr_session *s, const int32_t *tokens, size_t count) {
-    if (!restore_recurrence(s)) return false;
-    qr_recurrence *saved = &s->saved[count <= QR_MOST_STEP_TOKENS];
-    if (count > 1 && saved->length != s->length) copy_recurrence(s, saved, &s->current);
-    memcpy(s->history + s->length, tokens, count * sizeof *tokens);
+static bool gather(gatherer *g, progress *p) {
+    const qr_feed *f = p->feed;
+    size_t span = g->engine->span;
+    bool stays_whole = g->engine->config->prefix_lm && p->before == 0;
+    while (p->done < f->count) {
+        if (g->tokens + (stays_whole ? f->count : 1) > span && !run_gathered(g)) return false;
+        size_t count = qf_min(f->count - p->done, span - g->tokens), later = f->count - p->done - count;
+        if (!qr_sequence_extend(f->sequence, f->tokens + p->done, count, g->err)) return false;
+        g->owners[g->piece_count] = p;
+        g->pieces[g->piece_count++] =
+            (qr_piece){f->sequence, count, f->scored > later ? qf_min(f->scored - later, count) : 0};
+        g->tokens += count;
+        p->done += count;
+    }
     return true;
 }
 
-static bool check_results(const qr_session *s, const float *logits, size_t scored, qf_error *err) {
-    if (!qr_model_is_unchanged(s->model, err)) return false;
-    if (s->uncachable != 0 && isfinite(s->uncachable))
-        return qf_fail(err,
+static bool run_all(qr_engine *e, progress *all, size_t count, float *logits, qf_error *err) {
+    gatherer g = {e, logits, .err = err};
+    for (size_t i = 0; i < count; i++)
+        if (!gather(&g, &all[i])) return false;
+    return (!g.tokens || run_gathered(&g)) && qr_model_is_unchanged(e->model, err);
+}
+
+static bool check_results(const qr_engine *e, const progress *p) {
+    const qr_feed *f = p->feed;
+    if (p->uncachable != 0 && isfinite(p->uncachable))
+        return qf_fail(f->err,
                        "the model computed a key or value of %.3g, too large for a cache of %s; use --kv f32",
-                       s->uncachable, qr_kv_type_names[s->options.kv]);
-    return (s->uncachable == 0 && isfinite(qr_peak_of(logits, 1, scored * s->config->vocab, 0))) ||
+                       p->uncachable, qr_kv_type_names[e->options.kv]);
+    return (p->uncachable == 0 && isfinite(qr_peak_of(f->logits, f->scored * e->config->vocab))) ||
            qf_fail(
-               err,
+               f->err,
                "the model computed NaN or infinity within its first %zu tokens; its weights may be damaged",
-               s->length);
+               p->before + f->count);
 }
 
-bool qr_session_feed(qr_session *session, const int32_t *tokens, size_t count, float *logits, size_t scored,
-                     qf_error *err) {
-    if (!check_feed(session, tokens, count, scored, err)) return false;
-    size_t before = session->length;
-    if (before == 0) session->prompt = session->config->prefix_lm ? count : 0;
-    session->uncachable = 0;
-    bool ran = (!session->history || prepare_recurrence(session, tokens, count)) &&
-               run_spans(session, tokens, count, logits, scored);
-    if (ran ? check_results(session, logits, scored, err) : qf_fail(err, "interrupted")) return true;
-    qr_clear_cache(session, before, qf_min(session->length + session->span, before + count));
-    session->length = before;
-    session->current.length = SIZE_MAX; /* of no length that can be gone on from */
-    return false;
+bool qr_engine_feed(qr_engine *engine, qr_feed *feeds, size_t count, float *logits) {
+    progress valid[QR_MAX_SEQUENCES];
+    size_t valid_count = 0, rows = 0;
+    for (qr_feed *f = feeds; f < feeds + count; f++) {
+        f->failed = !check_feed(engine, f);
+        if (f->failed) continue;
+        valid[valid_count++] = (progress){f, .before = qr_sequence_length(f->sequence)};
+        f->logits = f->scored ? logits + rows * engine->config->vocab : NULL;
+        rows += f->scored;
+    }
+    qf_error shared;
+    bool ran = run_all(engine, valid, valid_count, logits, &shared), ok = valid_count == count;
+    for (const progress *p = valid; p < valid + valid_count; p++) {
+        if (ran ? check_results(engine, p) : qf_fail(p->feed->err, "%s", shared.text)) continue;
+        qr_sequence_rewind(p->feed->sequence, p->before);
+        p->feed->failed = true;
+        ok = false;
+    }
+    return ok;
 }

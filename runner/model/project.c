@@ -20,6 +20,7 @@ typedef struct {
     qf_lora adapter;   /* if its scale is not 0, still to be added to that */
     qr_matmul matmul;
     qr_input input;
+    float *own_input;    /* [tokens][cols], if the matrix changes its input */
     float *addend_input; /* [tokens][the weight's addends] */
     bool shares_input;   /* an earlier matrix prepares it */
     size_t first_task;   /* with QR_STORE, where each matrix has tasks of its own */
@@ -27,11 +28,12 @@ typedef struct {
 } operand;
 
 typedef struct {
-    qr_session *session;
+    qr_engine *engine;
     const qr_projection *projection;
     const qf_module *norm;
     operand operands[QR_MOST_MATRICES];
-    size_t position; /* of the first token */
+    size_t position;                /* of the first token */
+    size_t first_token, first_task; /* in a group; the first also places its inputs in the engine's memory */
     size_t operand_count, task_rows, task_count, width;
 } job;
 
@@ -49,7 +51,7 @@ static bool can_share_input(const operand *a, const operand *b) {
 }
 
 static void add_operand(job *j, const qf_module *module) {
-    const qr_session *s = j->session;
+    const qr_engine *e = j->engine;
     const qr_projection *p = j->projection;
     /* Two thin products cost far less than merging the matrix again for every batch. */
     qf_lora adapter = {.base = module->tensor};
@@ -60,18 +62,19 @@ static void add_operand(job *j, const qf_module *module) {
     /* With one scale a token, the kernel finds again the very codes of a bit-linear module's rounding. */
     size_t span = module->is_bit_linear && !qf_is_transformed(w) ? w->cols : block;
     bool refines = p->finish == QR_REFINE;
-    const float *values = refines || changes_input(module) ? s->own_inputs[index]
-                          : j->norm                        ? s->normed
-                                                           : p->input;
+    float *own_input = e->own_inputs[index] + j->first_token * w->cols;
+    const float *values = refines || changes_input(module) ? own_input : j->norm ? e->normed : p->input;
     operand *added = &j->operands[index];
     *added = (operand){
         .module = module,
         .weights = qf_bare(*w),
         .adapter = adapter,
         .matmul =
-            s->kernels->choose_matmul(w, p->tokens, s->options.exact_activations ? QR_FLOATS : p->precision),
-        .input = {values, p->tokens, w->cols, block, span, s->rounded[index]},
-        .addend_input = s->addend_inputs[index],
+            e->kernels->choose_matmul(w, p->tokens, e->options.exact_activations ? QR_FLOATS : p->precision),
+        .input = {values, p->tokens, w->cols, block, span,
+                  e->rounded[index] + qr_rounded_bytes(j->first_token, w->cols)},
+        .own_input = own_input,
+        .addend_input = e->addend_inputs[index] + j->first_token * w->cols,
     };
     for (const operand *earlier = j->operands; !refines && earlier < added; earlier++) {
         if (!can_share_input(earlier, added)) continue;
@@ -86,7 +89,7 @@ static size_t rows_of(const job *j, const operand *o) {
 
 /* The most rows that still give every thread the same number of tasks. */
 static size_t even_share_of_rows(const job *j) {
-    size_t rows = rows_of(j, j->operands), threads = qr_pool_size(j->session->pool);
+    size_t rows = rows_of(j, j->operands), threads = qr_pool_size(j->engine->pool);
     size_t tasks = threads * qf_ceil_div(rows, threads * QR_MOST_BATCH_ROWS);
     return qf_round_up(qf_ceil_div(rows, tasks), QF_TILE_ROWS);
 }
@@ -98,7 +101,7 @@ static size_t choose_task_rows(const job *j) {
     if (j->projection->tokens > FEW_TOKENS) return QR_BATCH_TASK_ROWS;
     size_t in_budget =
         qf_round_up(qf_ceil_div((size_t)TASK_BYTES * 8, first->cols * first->encoding->bits), STREAM_ROWS);
-    size_t in_share = rows_of(j, j->operands) / (TASKS_A_THREAD * qr_pool_size(j->session->pool));
+    size_t in_share = rows_of(j, j->operands) / (TASKS_A_THREAD * qr_pool_size(j->engine->pool));
     size_t unit = in_share >= STREAM_ROWS ? STREAM_ROWS : QF_TILE_ROWS;
     return qf_min(QR_MOST_TASK_ROWS, qf_max(qf_min(in_budget, in_share) / unit, 1) * unit);
 }
@@ -118,29 +121,29 @@ static void plan_tasks(job *j) {
 }
 
 /* Rows `first` to `end` - 1 of a thin matrix times x[tokens][its columns]. */
-static void multiply_thin(const qr_session *s, qf_tensor thin, const float *x, size_t tokens,
+static void multiply_thin(const qr_engine *e, qf_tensor thin, const float *x, size_t tokens,
                           qr_product product) {
     product.weights = &thin;
     product.input = &(qr_input){.values = x, .tokens = tokens, .cols = thin.cols};
-    s->kernels->choose_matmul(&thin, tokens, QR_FLOATS).multiply(&product);
+    e->kernels->choose_matmul(&thin, tokens, QR_FLOATS).multiply(&product);
 }
 
-static void gather_addend_input(const qr_session *s, const qf_tensor *w, const float *x, float *y,
+static void gather_addend_input(const qr_engine *e, const qf_tensor *w, const float *x, float *y,
                                 void *scratch) {
     for (size_t i = 0; i < w->outliers; i++) y[i] = x[qf_outlier_columns(w)[i]];
     if (w->rank)
-        multiply_thin(s, qf_basis(w), x, 1,
+        multiply_thin(e, qf_basis(w), x, 1,
                       (qr_product){.end = w->rank, .out = y + w->outliers, .scratch = scratch});
 }
 
-static void change_input(const qr_session *s, const operand *o, size_t token, const float *x, float *y,
+static void change_input(const qr_engine *e, const operand *o, size_t token, const float *x, float *y,
                          float *scratch) {
     const qf_module *module = o->module;
     const qf_tensor *w = &module->tensor;
     size_t cols = w->cols;
     if (module->input_norm) {
         qf_decode_row(&module->input_norm->tensor, 0, scratch);
-        s->kernels->normalize(y, x, scratch, cols, s->config->bitnet.input_norm_epsilon, false);
+        e->kernels->normalize(y, x, scratch, cols, e->config->bitnet.input_norm_epsilon, false);
         x = y;
     }
     if (module->is_bit_linear) {
@@ -148,14 +151,13 @@ static void change_input(const qr_session *s, const operand *o, size_t token, co
         x = y;
     }
     if (!qf_is_transformed(w)) return;
-    gather_addend_input(s, w, x, o->addend_input + token * qf_addends(w).cols, scratch);
+    gather_addend_input(e, w, x, o->addend_input + token * qf_addends(w).cols, scratch);
     qf_transform_input(w, x, y);
 }
 
 static void split_input(const job *j, size_t token, const float *x) {
     size_t cols = j->operands[0].input.cols, span = j->operands[0].input.span;
-    float *coarse = j->session->own_inputs[0] + token * cols,
-          *rest = j->session->own_inputs[1] + token * cols;
+    float *coarse = j->operands[0].own_input + token * cols, *rest = j->operands[1].own_input + token * cols;
     for (size_t col = 0; col < cols; col += span)
         qr_round_activations(coarse + col, x + col, qf_min(span, cols - col), QR_LEAST_MAGNITUDE);
     for (size_t col = 0; col < cols; col++) rest[col] = x[col] - coarse[col];
@@ -163,13 +165,13 @@ static void split_input(const job *j, size_t token, const float *x) {
 
 static void prepare_token(void *context, size_t token, size_t worker) {
     const job *j = context;
-    const qr_session *s = j->session;
+    const qr_engine *e = j->engine;
     size_t cols = j->operands[0].weights.cols;
     const float *x = j->projection->input + token * cols;
     if (j->norm) {
-        float *normed = s->normed + token * cols;
-        s->kernels->normalize(normed, x, s->vectors[0], cols, s->config->norm_epsilon, s->config->layer_norm);
-        if (j->norm->bias) s->kernels->add_scaled(normed, s->vectors[1], 1, cols);
+        float *normed = e->normed + token * cols;
+        e->kernels->normalize(normed, x, e->vectors[0], cols, e->config->norm_epsilon, e->config->layer_norm);
+        if (j->norm->bias) e->kernels->add_scaled(normed, e->vectors[1], 1, cols);
         x = normed;
     }
     if (j->projection->finish == QR_REFINE) split_input(j, token, x);
@@ -177,13 +179,13 @@ static void prepare_token(void *context, size_t token, size_t worker) {
         const operand *o = &j->operands[i];
         size_t rank = o->adapter.down.rows;
         if (o->adapter.scale != 0)
-            multiply_thin(s, o->adapter.down, x, 1,
+            multiply_thin(e, o->adapter.down, x, 1,
                           (qr_product){.end = rank,
                                        .out = o->addend_input + token * rank,
-                                       .scratch = s->workers[worker].scratch});
+                                       .scratch = e->workers[worker].scratch});
         if (o->shares_input) continue;
         if (changes_input(o->module))
-            change_input(s, o, token, x, s->own_inputs[i] + token * cols, s->workers[worker].scratch);
+            change_input(e, o, token, x, o->own_input + token * cols, e->workers[worker].scratch);
         if (o->matmul.round) o->matmul.round(&o->input, token);
     }
 }
@@ -191,11 +193,11 @@ static void prepare_token(void *context, size_t token, size_t worker) {
 static void add_addends(const job *j, const operand *o, size_t first, size_t rows, float *out, size_t stride,
                         const qr_worker *worker) {
     float *thin = worker->products[2], factor = o->adapter.scale != 0 ? o->adapter.scale : 1;
-    multiply_thin(j->session, o->adapter.scale != 0 ? o->adapter.up : qf_addends(&o->module->tensor),
+    multiply_thin(j->engine, o->adapter.scale != 0 ? o->adapter.up : qf_addends(&o->module->tensor),
                   o->addend_input, o->input.tokens,
                   (qr_product){NULL, NULL, first, first + rows, thin, rows, worker->scratch});
     for (size_t token = 0; token < o->input.tokens; token++)
-        j->session->kernels->add_scaled(out + token * stride, thin + token * rows, factor, rows);
+        j->engine->kernels->add_scaled(out + token * stride, thin + token * rows, factor, rows);
 }
 
 /* Computes the task's rows of one matrix, addends and bias included, and returns how many there were. */
@@ -212,7 +214,7 @@ static size_t multiply(const job *j, const operand *o, size_t first, float *out,
     float bias[QR_MOST_BATCH_ROWS];
     qf_decode_span(&module->bias->tensor, 0, first, rows, bias);
     for (size_t token = 0; token < o->input.tokens; token++)
-        j->session->kernels->add_scaled(out + token * stride, bias, 1, rows);
+        j->engine->kernels->add_scaled(out + token * stride, bias, 1, rows);
     return rows;
 }
 
@@ -226,13 +228,13 @@ static void store_rows(void *context, size_t task, size_t worker) {
     while (task < o->first_task) o--;
     size_t first = first_row_of(j, task - o->first_task);
     multiply(j, o, first, j->projection->output + o->first_output + first, j->width,
-             &j->session->workers[worker]);
+             &j->engine->workers[worker]);
 }
 
 static void combine_rows(void *context, size_t task, size_t worker_index) {
     const job *j = context;
-    const qr_session *s = j->session;
-    const qr_worker *worker = &s->workers[worker_index];
+    const qr_engine *e = j->engine;
+    const qr_worker *worker = &e->workers[worker_index];
     size_t first = first_row_of(j, task), rows = 0;
     for (size_t i = 0; i < j->operand_count; i++)
         rows = multiply(j, &j->operands[i], first, worker->products[i], j->task_rows, worker);
@@ -240,13 +242,13 @@ static void combine_rows(void *context, size_t task, size_t worker_index) {
         float *out = j->projection->output + token * j->width + first;
         const float *result = worker->products[0] + token * j->task_rows;
         if (j->projection->finish == QR_ADD) {
-            s->kernels->add_scaled(out, result, 1, rows);
+            e->kernels->add_scaled(out, result, 1, rows);
         } else if (j->projection->finish == QR_REFINE) {
-            s->kernels->add_scaled(memcpy(out, result, rows * sizeof *out),
+            e->kernels->add_scaled(memcpy(out, result, rows * sizeof *out),
                                    worker->products[1] + token * j->task_rows, 1, rows);
         } else {
             const float *gated = j->operand_count > 1 ? worker->products[1] + token * j->task_rows : NULL;
-            s->kernels->activate(out, result, gated, rows, s->config->activation);
+            e->kernels->activate(out, result, gated, rows, e->config->activation);
         }
     }
 }
@@ -256,45 +258,86 @@ static bool is_present(const qf_module *module) {
 }
 
 static bool show_input(const job *j) {
-    const qr_session *s = j->session;
+    const qr_engine *e = j->engine;
     const qf_module *matrices[QF_COUNT(j->operands)];
     for (size_t i = 0; i < j->operand_count; i++) matrices[i] = j->operands[i].module;
     qr_seen_input input = {matrices,
                            j->projection->finish == QR_REFINE ? 1 : j->operand_count,
-                           j->norm ? s->normed : j->projection->input,
+                           j->norm ? e->normed : j->projection->input,
                            j->position,
                            j->projection->tokens,
                            j->projection->is_scattered,
                            j->projection->finish == QR_ADD};
-    return s->observer->see(s->observer->context, &input);
+    return e->observer->see(e->observer->context, &input);
 }
 
-static bool project_batch(job *j) {
-    qr_session *s = j->session;
+static void plan_job(job *j) {
     const qr_projection *p = j->projection;
     for (size_t i = 0; i < QF_COUNT(p->matrices); i++)
         if (is_present(p->matrices[i])) add_operand(j, p->matrices[i]);
-    if (!j->operand_count) return true;
     if (p->finish == QR_REFINE) add_operand(j, p->matrices[0]);
     plan_tasks(j);
-    qr_pool_run(s->pool, p->tokens, prepare_token, j);
-    if (s->observer && !show_input(j)) return false;
-    if (p->tokens) qr_pool_run(s->pool, j->task_count, p->finish == QR_STORE ? store_rows : combine_rows, j);
+    if (!p->tokens) j->task_count = 0;
+}
+
+static qr_task_fn *task_of(const job *j) {
+    return j->projection->finish == QR_STORE ? store_rows : combine_rows;
+}
+
+static bool project_batch(job *j) {
+    qr_engine *e = j->engine;
+    plan_job(j);
+    qr_pool_run(e->pool, j->projection->tokens, prepare_token, j);
+    if (e->observer && !show_input(j)) return false;
+    qr_pool_run(e->pool, j->task_count, task_of(j), j);
     return true;
 }
 
-bool qr_project(qr_session *session, const qr_projection *projection) {
+bool qr_project(qr_engine *engine, const qr_projection *projection) {
     const qf_module *norm = is_present(projection->norm) ? projection->norm : NULL;
-    if (norm) qf_load_gains(session->config, norm, session->vectors[0]);
-    if (norm && norm->bias) qf_decode_row(&norm->bias->tensor, 0, session->vectors[1]);
+    if (norm) qf_load_gains(engine->config, norm, engine->vectors[0]);
+    if (norm && norm->bias) qf_decode_row(&norm->bias->tensor, 0, engine->vectors[1]);
     qr_projection batch = *projection;
     for (size_t done = 0;;) {
-        batch.tokens = qf_min(session->batch, projection->tokens - done);
-        job j = {session, &batch, norm, .position = session->length + done};
+        batch.tokens = qf_min(QR_MAX_BATCH, projection->tokens - done);
+        job j = {engine, &batch, norm, .position = engine->first_observed + done};
         if (!project_batch(&j)) return false;
         done += batch.tokens;
         if (done == projection->tokens) return true;
         batch.input += batch.tokens * j.operands[0].weights.cols;
         batch.output += batch.tokens * j.width;
     }
+}
+
+size_t qr_job_bytes(void) {
+    return sizeof(job);
+}
+
+/* These two take the group's last job. */
+static void prepare_in_group(void *context, size_t token, size_t worker) {
+    job *j = context;
+    while (token < j->first_token) j--;
+    prepare_token(j, token - j->first_token, worker);
+}
+
+static void multiply_in_group(void *context, size_t task, size_t worker) {
+    job *j = context;
+    while (task < j->first_task) j--;
+    task_of(j)(j, task - j->first_task, worker);
+}
+
+void qr_project_group(qr_engine *engine, const qr_projection *projections, size_t count) {
+    job *jobs = engine->jobs, *end = jobs;
+    size_t tokens = 0, tasks = 0;
+    for (const qr_projection *p = projections; p < projections + count; p++) {
+        if (!p->tokens && !engine->observer) continue;
+        *end = (job){engine, p, .first_token = tokens, .first_task = tasks};
+        plan_job(end);
+        tokens += p->tokens;
+        tasks += end++->task_count;
+    }
+    if (end == jobs) return;
+    qr_pool_run(engine->pool, tokens, prepare_in_group, end - 1);
+    for (const job *j = jobs; engine->observer && j < end; j++) show_input(j);
+    qr_pool_run(engine->pool, tasks, multiply_in_group, end - 1);
 }

@@ -26,7 +26,12 @@ typedef struct {
     bool is_scattered;      /* see qr_seen_input */
 } qr_projection;
 
-/* Takes any number of tokens. False if the session's observer says to stop. */
-bool qr_project(qr_session *session, const qr_projection *projection);
+/* Takes any number of tokens. False if the engine's observer says to stop. */
+bool qr_project(qr_engine *engine, const qr_projection *projection);
+
+/* Several at once, so that the threads meet only twice. They have no norm, scattered inputs of one width, and
+ * at most QR_MAX_BATCH tokens in all. engine->jobs has qr_job_bytes for each. */
+void qr_project_group(qr_engine *engine, const qr_projection *projections, size_t count);
+size_t qr_job_bytes(void);
 
 #endif

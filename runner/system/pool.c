@@ -3,7 +3,7 @@
 #include "runner/system/pool.h"
 
 #include "pack/vectorize.h"
-#include "runner/system/cores.h"
+#include "runner/system/resources.h"
 
 #include <pthread.h>
 #include <sched.h>

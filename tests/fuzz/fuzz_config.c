@@ -1,4 +1,5 @@
 /* A config that fits one of the tiny models' tensors is run. */
+#include "formats/model/visits.h"
 #include "formats/open/config.h"
 #include "formats/open/open.h"
 #include "runner/model/session.h"
@@ -17,8 +18,8 @@ static void run(qr_model *model) {
 }
 
 static const char *tiny_model_of(const qf_config *config) {
-    if (config->torus.rings) return "topogpt2";
-    if (config->gates) return config->cycles.high ? "hrm-text" : "qwen3.5-text";
+    if (config->architecture->count_own_roles) return "topogpt2";
+    if (config->gates) return qf_revisits_layers(config) ? "hrm-text" : "qwen3.5-text";
     return config->layer_norm ? "gpt2-layer-scaled" : config->qkv_bias ? "qwen2-sliding" : "llama-yarn";
 }
 
@@ -28,7 +29,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     qf_store store;
     char path[64];
     json_t *json = qf_json_parse(data, size, QF_JSON_PYTHON, &err);
-    if (json && qf_config_parse(&config, json, &err) && config.cycles.high * config.cycles.low < 64) {
+    if (json && qf_config_parse(&config, json, &err) && qf_visit_count(&config) < 64 * config.layers) {
         snprintf(path, sizeof path, "testdata/models/%s", tiny_model_of(&config));
         if (!qf_store_open(&store, path, &err)) abort();
         json_decref(store.config);

@@ -57,6 +57,6 @@ qq_fitted *qq_fit_matrix(const qq_fitter *f, const qf_module *matrix, const qf_t
 
 void qq_replace_matrix(qf_modules *modules, qf_role role, qf_tensor tensor) {
     const qf_entry *replaced = modules->role[role].weight;
-    for (qf_module *module = modules->role; module < modules->role + QF_ROLE_COUNT; module++)
+    for (qf_module *module = modules->role; module < modules->role + modules->count; module++)
         if (module->weight == replaced) module->tensor = tensor;
 }

@@ -100,7 +100,7 @@ static bool fit_stage(const walker *w, const qq_stage *stage, const qq_moments *
 }
 
 static void take_fitted(const walker *w, qf_modules *modules) {
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+    for (qf_role role = 0; role < modules->count; role++) {
         const qq_item *item = modules->role[role].weight ? qq_item_of(w->space, &modules->role[role]) : NULL;
         if (item && item->fitted.encoding) modules->role[role].tensor = item->fitted;
     }
@@ -150,7 +150,7 @@ static bool walk_block(walker *w, size_t layer, qr_block block, qf_error *err) {
         if (!walk_stage(w, stage, err)) return false;
         if (stage->ends_block) passed = space->corpus.windows;
     }
-    if (qf_is_recurrent(space->config)) return true;
+    if (qf_revisits_layers(space->config)) return true;
     take_fitted(w, &w->layers[layer]);
     return qq_pass_block(space, layer, block, &space->weights->layers[layer],
                          w->reference + passed * w->window_size, w->windows - passed, length, err) &&
@@ -160,7 +160,7 @@ static bool walk_block(walker *w, size_t layer, qr_block block, qf_error *err) {
 /* A group sees the groups before it converted, and none of itself, wherever a run was resumed. */
 static bool walk_layer(walker *w, size_t layer, qf_error *err) {
     const qf_config *c = w->space->config;
-    for (size_t i = 0; qf_is_recurrent(c) && i < layer - layer % qq_group_layers(c); i++)
+    for (size_t i = 0; qf_revisits_layers(c) && i < layer - layer % qq_group_layers(c); i++)
         take_fitted(w, &w->layers[i]);
     for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
         if (!walk_block(w, layer, block, err)) return false;
@@ -180,7 +180,7 @@ static bool pass_held_out(const walker *w, qf_error *err) {
 static bool measure(const walker *w, qf_error *err) {
     const qq_workspace *space = w->space;
     const qq_corpus *corpus = &space->corpus;
-    if (qf_is_recurrent(space->config) && !pass_held_out(w, err)) return false;
+    if (qf_revisits_layers(space->config) && !pass_held_out(w, err)) return false;
     size_t rows = qq_scored_rows(corpus->length);
     float *expected = qf_alloc(rows * space->config->vocab, sizeof *expected, err);
     qq_tally tally = {0};
@@ -232,16 +232,16 @@ bool qq_walk(const qq_workspace *space, const qq_moments *head_moments, qq_stati
              qf_error *err) {
     const qq_corpus *corpus = &space->corpus;
     walker w = {space, head_moments, .windows = corpus->windows + corpus->held_out,
-                .window_size = qr_stream_floats(space->config, corpus->length),
-                .shared = space->weights->shared};
+                .window_size = qr_stream_floats(space->config, corpus->length)};
     size_t stream_size = w.windows * w.window_size, bytes = sizeof *w.state + 2 * stream_size * sizeof(float);
     w.state = qf_alloc(bytes, 1, err);
     if (!w.state) return false;
     w.record = (qq_record){"walk", key_of_types(space), w.state, bytes};
     w.reference = w.state->streams;
     w.own = w.reference + stream_size;
-    w.layers = qf_alloc(space->config->layers, sizeof *w.layers, err);
-    if (w.layers) memcpy(w.layers, space->weights->layers, space->config->layers * sizeof *w.layers);
+    w.layers =
+        qf_new_modules(space->weights->layers, space->config->layers + 1, space->weights->shared.count, err);
+    if (w.layers) w.shared = w.layers[space->config->layers];
     bool ok = w.layers && run_units(&w, err);
     qq_pooled_release(&w.pooled);
     free(w.layers);

@@ -32,10 +32,11 @@ static bool add_block(qq_pooled *pooled, const qq_workspace *space, size_t layer
 
 static bool list_group(qq_pooled *pooled, const qq_workspace *space, const qq_stage *member, qf_error *err) {
     size_t layers = qq_group_layers(space->config), first = member->layer / layers * layers;
-    pooled->stages = qf_alloc(layers * QF_ROLE_COUNT, sizeof *pooled->stages, err);
-    pooled->moments = qf_alloc(layers * QF_ROLE_COUNT, sizeof *pooled->moments, err);
+    pooled->stages = qf_alloc(layers * qf_role_count(space->config), sizeof *pooled->stages, err);
+    pooled->moments = qf_alloc(layers * qf_role_count(space->config), sizeof *pooled->moments, err);
     if (!pooled->stages || !pooled->moments) return false;
-    if (!qf_is_recurrent(space->config)) return add_block(pooled, space, member->layer, member->block, err);
+    if (!qf_revisits_layers(space->config))
+        return add_block(pooled, space, member->layer, member->block, err);
     for (size_t layer = first; layer < qf_min(first + layers, space->config->layers); layer++)
         for (qr_block block = 0; block < QR_BLOCK_COUNT; block++)
             if (!add_block(pooled, space, layer, block, err)) return false;
@@ -63,7 +64,7 @@ static bool gather(const qq_pooled *pooled, const qq_workspace *space, const qq_
     bool ok = copy != NULL;
     for (size_t window = 0; ok && window < streams->windows; window++) {
         memcpy(copy, stream + window * size, size * sizeof *copy);
-        if (qf_is_recurrent(space->config))
+        if (qf_revisits_layers(space->config))
             ok = qq_pass_model(space, layers, copy, 1, streams->length, &observer, err);
         else
             qr_run_block(space->session, member->layer, member->block, &layers[member->layer], copy,

@@ -19,7 +19,7 @@ void qq_pooled_release(qq_pooled *pooled);
 
 static inline size_t qq_group_layers(const qf_config *config) {
     enum { GROUPS = 4 };
-    return qf_is_recurrent(config) ? qf_ceil_div(config->layers, GROUPS) : 1;
+    return qf_revisits_layers(config) ? qf_ceil_div(config->layers, GROUPS) : 1;
 }
 
 /* The moments of a pooled stage, which last until the next call. Unless `pooled` has them, it gathers those

@@ -9,6 +9,7 @@
 typedef struct {
     qq_stage blank;
     qq_block_stages *found;
+    const qf_config *config;
 } discovery;
 
 static bool note_stage(void *context, const qr_seen_input *input) {
@@ -18,7 +19,7 @@ static bool note_stage(void *context, const qr_seen_input *input) {
     stage.ends_block = !stage.is_pooled && input->adds_to_stream;
     for (size_t i = 0; i < input->matrix_count; i++) {
         qf_role role = (qf_role)(input->matrices[i] - stage.modules->role);
-        if (qf_is_projection(role)) stage.roles[stage.count++] = role;
+        if (qf_describe_role(d->config, role).is_projection) stage.roles[stage.count++] = role;
     }
     for (size_t i = 0; i < d->found->count; i++)
         if (d->found->stages[i].roles[0] == stage.roles[0]) return true;
@@ -33,8 +34,9 @@ bool qq_find_stages(const qq_workspace *space, size_t layer, qr_block block, qq_
     discovery d = {{.modules = &space->weights->layers[layer],
                     .layer = layer,
                     .block = block,
-                    .is_pooled = qf_is_recurrent(space->config)},
-                   found};
+                    .is_pooled = qf_revisits_layers(space->config)},
+                   found,
+                   space->config};
     found->count = 0;
     qr_run_block(space->session, layer, block, d.blank.modules, hidden, 1, &(qr_observer){note_stage, &d});
     free(hidden);
@@ -161,12 +163,12 @@ bool qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, cons
 bool qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
                    size_t length, const qr_observer *observer, qf_error *err) {
     const qf_config *c = space->config;
-    for (size_t step = 0; step < qf_step_count(c); step++) {
-        size_t layer = qf_layer_of_step(c, step);
+    for (size_t step = 0; step < qf_visit_count(c); step++) {
+        size_t layer = qf_layer_of_visit(c, step);
         for (size_t window = 0; window < windows; window++) {
             if (!qq_may_go_on(space, err)) return false;
             float *hidden = stream + window * qr_stream_floats(c, length);
-            qr_enter_step(space->session, step, hidden, length);
+            qr_enter_visit(space->session, step, hidden, length);
             qr_run_layer(space->session, layer, &layers[layer], hidden, length, observer);
         }
         qq_release_weights(space);

@@ -17,7 +17,7 @@ typedef struct {
 } qq_stage;
 
 typedef struct {
-    qq_stage stages[QF_ROLE_COUNT];
+    qq_stage stages[QF_MAX_ROLES];
     size_t count;
 } qq_block_stages;
 

@@ -28,9 +28,9 @@ static void embed(const qq_workspace *space, const qq_probe *probe, const qf_mod
 static bool run_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end,
                        const qq_stage *stage, const qf_modules *changed, qf_error *err) {
     for (size_t block = first; block < end; block++) {
-        size_t step = block / QR_BLOCK_COUNT, layer = qf_layer_of_step(space->config, step);
+        size_t step = block / QR_BLOCK_COUNT, layer = qf_layer_of_visit(space->config, step);
         for (size_t i = 0; block % QR_BLOCK_COUNT == 0 && i < probe->count; i++)
-            qr_enter_step(space->session, step, probe->trial + i * window_size(space, probe), probe->length);
+            qr_enter_visit(space->session, step, probe->trial + i * window_size(space, probe), probe->length);
         if (!qq_pass_block(space, layer, block % QR_BLOCK_COUNT,
                            stage && layer == stage->layer ? changed : &space->weights->layers[layer],
                            probe->trial, probe->count, probe->length, err))
@@ -41,12 +41,12 @@ static bool run_blocks(const qq_workspace *space, const qq_probe *probe, size_t 
 }
 
 static size_t all_blocks(const qq_workspace *space) {
-    return qf_step_count(space->config) * QR_BLOCK_COUNT;
+    return qf_visit_count(space->config) * QR_BLOCK_COUNT;
 }
 
 /* Where the probe's stream stands while a block is studied. */
 static size_t block_in_hand(const qq_workspace *space, size_t layer, qr_block block) {
-    return qf_is_recurrent(space->config) ? 0 : layer * QR_BLOCK_COUNT + block;
+    return qf_revisits_layers(space->config) ? 0 : layer * QR_BLOCK_COUNT + block;
 }
 
 bool qq_probe_init(qq_probe *probe, const qq_workspace *space, size_t layer, qf_error *err) {
@@ -128,9 +128,10 @@ static bool probe_matrix(const qq_fitter *fitter, const qq_probe *probe, const q
         qq_describe_calibrated(fitter->space->plan->recipe, qq_item_of(fitter->space, matrix), probe_type);
     qq_fitted *fitted = qq_fit_matrix(fitter, matrix, &t, false, err);
     if (!fitted) return false;
-    qf_modules changed = *stage->modules;
-    qq_replace_matrix(&changed, stage->roles[index], qq_fitted_tensor(fitted, &t));
-    bool ok = measure_kl(fitter->space, probe, stage, &changed, kl, err);
+    qf_modules *changed = qf_new_modules(stage->modules, 1, stage->modules->count, err);
+    if (changed) qq_replace_matrix(changed, stage->roles[index], qq_fitted_tensor(fitted, &t));
+    bool ok = changed && measure_kl(fitter->space, probe, stage, changed, kl, err);
+    free(changed);
     free(fitted);
     return ok;
 }

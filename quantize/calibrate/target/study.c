@@ -57,7 +57,7 @@ static bool study_block(study_job *s, size_t layer, qr_block block, qf_error *er
         if (!probe_stage(s, stage, err)) return false;
         has_passed |= stage->ends_block;
     }
-    if (qf_is_recurrent(s->space->config)) return true;
+    if (qf_revisits_layers(s->space->config)) return true;
     return (has_passed || qq_pass_block(s->space, layer, block, modules, s->streams.reference,
                                         s->streams.windows, s->streams.length, err)) &&
            qq_pass_block(s->space, layer, block, modules, s->probe.stream, s->probe.count, s->probe.length,
@@ -74,8 +74,9 @@ static bool study_vocabulary(const study_job *s, qf_error *err) {
     const qq_workspace *space = s->space;
     qq_stage head = qq_shared_stage(space, QF_ROLE_HEAD),
              embedding = qq_shared_stage(space, QF_ROLE_EMBEDDING);
-    if (qf_is_recurrent(space->config) && !qq_pass_model(space, space->weights->layers, s->streams.reference,
-                                                         s->streams.windows, s->streams.length, NULL, err))
+    if (qf_revisits_layers(space->config) &&
+        !qq_pass_model(space, space->weights->layers, s->streams.reference, s->streams.windows,
+                       s->streams.length, NULL, err))
         return false;
     qq_moments moments;
     bool ok = qq_gather(space, &head, &s->streams, &moments, err);
@@ -93,7 +94,7 @@ static bool study_vocabulary(const study_job *s, qf_error *err) {
 static double work_left(const study_job *s, size_t unit) {
     const qf_config *c = s->space->config;
     double left = (double)(c->layers + 1 - unit), head = (double)c->vocab / (double)(8 * c->inner);
-    return s->probe.count && !qf_is_recurrent(c) ? left * (left / 2 + head + 2) : left;
+    return s->probe.count && !qf_revisits_layers(c) ? left * (left / 2 + head + 2) : left;
 }
 
 static bool run_units(study_job *s, bool wants_effects, qf_error *err) {

@@ -14,7 +14,7 @@ static bool is_plain_yarn(const qf_rope *rope) {
 static const char *find_layer_misfit(const qf_config *c, const qq_gguf_family *family, size_t layer) {
     const qf_layer_traits *traits = &c->layer[layer];
     if (traits->window && traits->window < c->context) return "a sliding window";
-    if (c->rope.theta > 0 && traits->rope != qq_gguf_layer_has_rope(family, layer))
+    if (c->ropes[0].theta > 0 && traits->has_rope != qq_gguf_layer_has_rope(family, layer))
         return "its own choice of layers without RoPE";
     return traits->score_scale != 1 / sqrtf((float)c->head_dim) ? "its own scale of attention scores" : NULL;
 }
@@ -25,8 +25,10 @@ static const char *find_misfit(const qf_config *c, const qq_gguf_family *family)
     if ((c->out_bias || c->mlp_bias) && !family->has_biases) return "biases other than those of q, k and v";
     if (family->fills_width && c->heads * c->head_dim != c->hidden) return "a head size of its own";
     if (qq_needs_divisors(c) && !family->has_divisors) return "a divisor for each of RoPE's frequencies";
-    if (c->rope.type == QF_ROPE_YARN && !is_plain_yarn(&c->rope)) return "YaRN with settings of its own";
-    if (c->rope.type == QF_ROPE_DIVIDED && c->rope.amplitude != 1) return "an attention factor of its own";
+    if (c->ropes[0].type == QF_ROPE_YARN && !is_plain_yarn(&c->ropes[0]))
+        return "YaRN with settings of its own";
+    if (c->ropes[0].type == QF_ROPE_DIVIDED && c->ropes[0].amplitude != 1)
+        return "an attention factor of its own";
     const char *misfit = NULL;
     for (size_t i = 0; !misfit && i < c->layers; i++) misfit = find_layer_misfit(c, family, i);
     return misfit;
@@ -43,7 +45,7 @@ const qq_gguf_family *qq_gguf_family_for(const qf_config *c, qf_error *err) {
 }
 
 static json_t *rope_keys(const qf_config *c) {
-    const qf_rope *rope = &c->rope;
+    const qf_rope *rope = &c->ropes[0];
     json_t *keys = json_pack("{so sf}", "rope.dimension_count", qq_json_size(c->head_dim), "rope.freq_base",
                              rope->theta);
     if (rope->type != QF_ROPE_LINEAR && rope->type != QF_ROPE_YARN) return keys;
@@ -63,7 +65,7 @@ static json_t *own_keys(const qf_config *c) {
         qq_json_size(c->heads), "attention.head_count_kv", qq_json_size(c->kv_heads),
         c->layer_norm ? "attention.layer_norm_epsilon" : "attention.layer_norm_rms_epsilon",
         (double)c->norm_epsilon);
-    if (c->rope.theta == 0) return keys;
+    if (c->ropes[0].theta == 0) return keys;
     keys = qq_json_merge(keys, json_pack("{so so}", "attention.key_length", qq_json_size(c->head_dim),
                                          "attention.value_length", qq_json_size(c->head_dim)));
     return qq_json_merge(keys, rope_keys(c));

@@ -13,7 +13,7 @@ json_t *qq_config_to_gguf(const qf_config *config, const qq_gguf_family *family)
 
 /* Whether the model's RoPE needs the tensor QQ_GGUF_DIVISORS. */
 static inline bool qq_needs_divisors(const qf_config *config) {
-    return config->rope.type == QF_ROPE_LLAMA3 || config->rope.type == QF_ROPE_DIVIDED;
+    return config->ropes[0].type == QF_ROPE_LLAMA3 || config->ropes[0].type == QF_ROPE_DIVIDED;
 }
 
 #endif

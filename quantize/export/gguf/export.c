@@ -63,11 +63,11 @@ static bool add_slot(layout *l, const qq_slot *slot, qf_error *err) {
 
 static bool add_divisors(layout *l, qf_error *err) {
     const qf_config *config = &l->model->config;
-    qf_rope plain = {.width = config->rope.width, .theta = config->rope.theta, .factor = 1};
+    qf_rope plain = {.width = config->ropes[0].width, .theta = config->ropes[0].theta, .factor = 1};
     float divisors[QF_MAX_HEAD_DIM / 2];
     size_t count = config->head_dim / 2;
     for (size_t i = 0; i < count; i++)
-        divisors[i] = (float)(qf_rope_frequency(&plain, i) / qf_rope_frequency(&config->rope, i));
+        divisors[i] = (float)(qf_rope_frequency(&plain, i) / qf_rope_frequency(&config->ropes[0], i));
     if (!qf_map_copy(&l->divisors, divisors, count * sizeof *divisors, err)) return false;
     qq_gguf_content content = {.tensor = {&qf_f32, 1, count, .part[QF_PART_VALUES] = l->divisors.data}};
     qq_gguf_listing *listing = add(l, content, 1, float_type(&qf_f32));

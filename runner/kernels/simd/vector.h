@@ -117,6 +117,7 @@ QF_INLINE vi vi_load_i8(const void *at);
 QF_INLINE void vi_store_i8(int8_t *at, vi v);
 
 QF_INLINE vf vf_fma(vf a, vf b, vf addend);
+QF_INLINE four_floats four_fma(four_floats a, four_floats b, four_floats addend);
 QF_INLINE vf vf_max(vf a, vf b); /* a NaN in b comes through */
 QF_INLINE vf vf_min(vf a, vf b); /* likewise */
 QF_INLINE vi vi_max(vi a, vi b);
@@ -139,7 +140,6 @@ QF_INLINE vu vu_look_up(const void *table, vu indexes);
 QF_INLINE vf vf_add_signed(vf sum, vf x, unsigned plus, unsigned minus);
 
 QF_INLINE float vf_sum(vf v);
-QF_INLINE four_floats vf_four_sums(const vf v[4]);
 QF_INLINE float vf_largest(vf v);
 QF_INLINE int32_t vi_sum(vi v);
 QF_INLINE int32_t vi_largest(vi v);

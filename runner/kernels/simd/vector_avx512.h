@@ -74,12 +74,8 @@ QF_INLINE vu vu_look_up(const void *table, vu indexes) {
     return (vu)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128(table)), (__m512i)indexes);
 }
 
-QF_INLINE four_floats vf_four_sums(const vf v[4]) {
-    vf first = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
-    vf second = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
-    vf all = _mm512_shuffle_ps(first, second, 0x44) + _mm512_shuffle_ps(first, second, 0xEE);
-    __m256 half = _mm512_castps512_ps256(all) + _mm512_extractf32x8_ps(all, 1);
-    return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+QF_INLINE four_floats four_fma(four_floats a, four_floats b, four_floats addend) {
+    return _mm_fmadd_ps(a, b, addend);
 }
 
 QF_INLINE float vf_sum(vf v) {

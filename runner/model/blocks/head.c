@@ -5,10 +5,10 @@
 #include "runner/kernels/logits.h"
 #include "runner/model/project.h"
 
-/* Calibration deals with loud channels by a transform. A head without one needs finer input. */
-static bool needs_refining(const qr_session *s, const qf_module *head) {
+/* Calibration deals with outlier channels by a transform. A head without one needs finer input. */
+static bool needs_refining(const qr_engine *e, const qf_module *head) {
     const qf_tensor *t = &head->tensor;
-    return s->has_outlier_channels && !s->options.exact_activations && qf_is_quantized(t->encoding) &&
+    return e->has_outlier_channels && !e->options.exact_activations && qf_is_quantized(t->encoding) &&
            t->encoding != &qf_int8 && !qf_is_transformed(t) && !head->is_bit_linear;
 }
 
@@ -66,29 +66,29 @@ QF_VECTORIZED(void, shift_tiles_below,
 
 /* The sketch's scores are all off by one amount, which the shortlist shows. The others keep theirs,
  * corrected by it, so that sampling still has a tail to draw from. */
-static void rescore(qr_session *s, const qf_modules *shared, const float *hidden, float *logits) {
-    size_t vocab = s->config->vocab, tiles = qf_ceil_div(vocab, QF_TILE_ROWS);
-    rank_tiles(s->tile_keys, logits, vocab);
-    int32_t cut = find_cut(s->tile_keys, tiles);
+static void rescore(qr_engine *e, const qf_modules *shared, const float *hidden, float *logits) {
+    size_t vocab = e->config->vocab, tiles = qf_ceil_div(vocab, QF_TILE_ROWS);
+    rank_tiles(e->tile_keys, logits, vocab);
+    int32_t cut = find_cut(e->tile_keys, tiles);
     qr_projection exact = through(shared, &shared->role[QF_ROLE_HEAD], hidden, 1, logits);
-    if (needs_refining(s, exact.matrices[0])) exact.finish = QR_REFINE;
-    exact.tiles = s->shortlist;
+    if (needs_refining(e, exact.matrices[0])) exact.finish = QR_REFINE;
+    exact.tiles = e->shortlist;
     for (uint32_t tile = 0; tile < tiles; tile++)
-        if (s->tile_keys[tile] >= cut) s->shortlist[exact.tile_count++] = tile;
+        if (e->tile_keys[tile] >= cut) e->shortlist[exact.tile_count++] = tile;
     double sketched = mean_of_tiles(&exact, vocab);
-    qr_project(s, &exact);
-    shift_tiles_below(logits, s->tile_keys, vocab, cut, (float)(mean_of_tiles(&exact, vocab) - sketched));
+    qr_project(e, &exact);
+    shift_tiles_below(logits, e->tile_keys, vocab, cut, (float)(mean_of_tiles(&exact, vocab) - sketched));
 }
 
-void qr_apply_head(qr_session *session, const qf_modules *shared, const float *hidden, size_t tokens,
+void qr_apply_head(qr_engine *engine, const qf_modules *shared, const float *hidden, size_t tokens,
                    float *logits) {
     const qf_module *head = &shared->role[QF_ROLE_HEAD],
                     sketch = {head->weight, .tensor = qf_sketch(&head->tensor)};
-    bool in_stages = session->options.two_stage_head;
+    bool in_stages = engine->options.two_stage_head;
     qr_projection all = through(shared, in_stages ? &sketch : head, hidden, tokens, logits);
-    if (!in_stages && needs_refining(session, head)) all.finish = QR_REFINE;
-    qr_project(session, &all);
+    if (!in_stages && needs_refining(engine, head)) all.finish = QR_REFINE;
+    qr_project(engine, &all);
     for (size_t token = 0; in_stages && token < tokens; token++)
-        rescore(session, shared, hidden + token * session->config->hidden,
-                logits + token * session->config->vocab);
+        rescore(engine, shared, hidden + token * engine->config->hidden,
+                logits + token * engine->config->vocab);
 }

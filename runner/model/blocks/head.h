@@ -4,8 +4,8 @@
 
 #include "runner/model/state.h"
 
-/* The final norm and the head of `shared` on at most a batch of tokens, into logits[tokens][vocab]. */
-void qr_apply_head(qr_session *session, const qf_modules *shared, const float *hidden, size_t tokens,
+/* The final norm and the head of `shared` into logits[tokens][vocab]. */
+void qr_apply_head(qr_engine *engine, const qf_modules *shared, const float *hidden, size_t tokens,
                    float *logits);
 
 #endif

@@ -1,24 +1,22 @@
 #include "runner/model/blocks/kv_outliers.h"
 
-#include "runner/model/blocks/kv_range.h"
-
 #include <math.h>
 
 /* Under this, a key's bias costs f16 too little to be worth a second product. */
-#define LOUD_IN_F16 16.0F
+#define LARGE_IN_F16 16.0F
 
 /* After a norm, a key's bias is no longer a constant. */
-bool qr_load_uncached_bias(const qr_session *session, const qf_modules *modules, qr_kv_half half,
+bool qr_load_uncached_bias(const qr_engine *engine, const qf_modules *modules, qr_kv_half half,
                            size_t kv_head, float *bias) {
-    const qf_config *c = session->config;
+    const qf_config *c = engine->config;
     const qf_module *fused = &modules->role[QF_ROLE_QKV],
                     *own = fused->weight ? fused : &modules->role[half == QR_KEYS ? QF_ROLE_K : QF_ROLE_V];
-    bool is_integer = qr_kv_is_integer(session->options.kv);
-    if (session->options.kv == QR_KV_F32 || !c->qkv_bias || !own->bias) return false;
+    bool is_integer = qr_kv_is_integer(engine->options.kv);
+    if (engine->options.kv == QR_KV_F32 || !c->qkv_bias || !own->bias) return false;
     if (half == QR_KEYS ? modules->role[QF_ROLE_K_NORM].weight != NULL : !is_integer) return false;
     size_t first = own == fused ? qr_qkv_width(c) - (half == QR_KEYS ? 2 : 1) * c->kv_heads * c->head_dim : 0;
     qf_decode_span(&own->bias->tensor, 0, first + kv_head * c->head_dim, c->head_dim, bias);
-    return is_integer || qr_peak_of(bias, 1, c->head_dim, 0) >= LOUD_IN_F16;
+    return is_integer || qr_peak_of(bias, c->head_dim) >= LARGE_IN_F16;
 }
 
 void qr_find_bias_factors(float *factors, const float *query, const float *bias, size_t pairs, float scale) {
@@ -41,8 +39,7 @@ static void balance_channels(float *query_gains, float *key_gains, size_t a, siz
     key_gains[b] *= to_key;
 }
 
-void qr_balance_gains(const qf_config *config, float *query_gains, float *key_gains) {
-    size_t pairs = config->rope.width / 2;
+void qr_balance_gains(float *query_gains, float *key_gains, size_t head_dim, size_t pairs) {
     for (size_t i = 0; i < pairs; i++) balance_channels(query_gains, key_gains, i, i + pairs);
-    for (size_t i = 2 * pairs; i < config->head_dim; i++) balance_channels(query_gains, key_gains, i, i);
+    for (size_t i = 2 * pairs; i < head_dim; i++) balance_channels(query_gains, key_gains, i, i);
 }

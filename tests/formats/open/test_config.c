@@ -52,9 +52,9 @@ static const struct {
 
 START_TEST(old_and_new_rope_keys) {
     assert_ok(parse_with(ropes[_i].members), err);
-    ck_assert_int_eq(config.rope.type, ropes[_i].type);
-    ck_assert_double_eq(config.rope.theta, ropes[_i].theta);
-    ck_assert_double_eq(config.rope.factor, ropes[_i].factor);
+    ck_assert_int_eq(config.ropes[0].type, ropes[_i].type);
+    ck_assert_double_eq(config.ropes[0].theta, ropes[_i].theta);
+    ck_assert_double_eq(config.ropes[0].factor, ropes[_i].factor);
 }
 END_TEST
 

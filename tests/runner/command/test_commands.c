@@ -253,8 +253,8 @@ START_TEST(bench_counts_the_bytes_read) {
     qr_options options = exact_options(NULL);
     qr_session *session = qr_session_new(model, &options, &err);
     assert_ok(session, err);
-    double bytes =
-        (double)(qr_session_weight_bytes_per_token(session) + qr_session_cache_bytes_read(session, 250));
+    double bytes = (double)(qr_engine_weight_bytes_per_token(qr_session_engine(session)) +
+                            qr_engine_cache_bytes_read(qr_session_engine(session), 250));
     qr_session_free(session);
     qr_model_close(model);
     ck_assert_double_eq(number(result, "bytes_per_token"), bytes);

@@ -1,7 +1,7 @@
 /* ternary_kernel.so, loaded as its callers load it. tests/oracle/check_dropin.py compares it with NumPy. */
 #include "runner/dropin/ternary_kernel.h"
-#include "runner/system/cores.h"
 #include "runner/system/pool.h"
+#include "runner/system/resources.h"
 #include "tests/support/support.h"
 
 #include <dlfcn.h>

@@ -1,8 +1,9 @@
 /* The generation loop, its config, stop strings and scoring, through the library. */
+#include "runner/model/session.h"
 #include "tests/support/support.h"
 
 #include "formats/base/text.h"
-#include "runner/generate/generate.h"
+#include "runner/generate/generation.h"
 #include "runner/generate/scoring.h"
 #include "runner/generate/stop_filter.h"
 #include "tests/support/recordings.h"
@@ -66,9 +67,9 @@ static bool collect(void *context, const char *piece, size_t size) {
 
 static qr_outcome generate(void) {
     qr_outcome outcome;
-    assert_ok(
-        qr_generate(session, tokenizer, &config, &sequence, (qr_text_sink){.write = collect}, &outcome, &err),
-        err);
+    assert_ok(qr_generate(qr_session_engine(session), qr_session_sequence(session), tokenizer, &config,
+                          &sequence, (qr_text_sink){.write = collect}, &outcome, &err),
+              err);
     return outcome;
 }
 

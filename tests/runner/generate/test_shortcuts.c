@@ -115,7 +115,7 @@ START_TEST(a_few_tokens_at_once_equal_one_at_a_time) {
     r.tokens = LONG;
     CONVERT(source, "-t", types[_i / 2]);
     const float *alone = replay(&r, scratch_path("out"), (qr_options){.threads = 1}, 1);
-    for (size_t batch = 2; batch <= QR_MOST_STEP_TOKENS; batch += 5)
+    for (size_t batch = 2; batch <= LONG; batch = 3 * batch + 1)
         assert_logits_near(replay(&r, scratch_path("out"), (qr_options){.threads = 1}, batch), alone, LONG,
                            r.vocab, 0, types[_i / 2]);
 }

@@ -208,7 +208,10 @@ END_TEST
 
 static qr_kv_head empty_head(qr_kv_type type, size_t head_dim, size_t positions) {
     size_t pages = qf_ceil_div(positions, QR_KV_SIDE);
-    return (qr_kv_head){type, head_dim, guarded_alloc(pages * qr_kv_page_bytes(type, head_dim))};
+    size_t bytes = qr_kv_page_bytes(type, head_dim);
+    uint8_t **table = guarded_alloc(pages * sizeof *table), *memory = guarded_alloc((pages + 1) * bytes);
+    for (size_t i = 0; i < pages; i++) table[i] = memory + (pages - 1 - i) * bytes;
+    return (qr_kv_head){type, head_dim, table, bytes};
 }
 
 /* Fills positions with random keys and values. */
@@ -262,14 +265,13 @@ START_TEST(cache_errors_are_bounded) {
 }
 END_TEST
 
-START_TEST(cache_saturates) {
-    static const float huge[] = {FLT_MAX, -FLT_MAX, 1e10F, -1e10F};
+START_TEST(cache_holds_huge_values) {
+    static const float huge[] = {1e30F, -1e30F, 9e29F, -9e29F};
     qr_kv_head head = empty_head((qr_kv_type)_i, QF_COUNT(huge), 1);
     qr_kv_store(&head, QR_VALUES, 0, huge);
     for (size_t d = 0; d < QF_COUNT(huge); d++) {
-        float stored = qr_kv_load(&head, QR_VALUES, 0, d);
-        ck_assert(isfinite(stored));
-        ck_assert_float_ge(huge[d] > 0 ? stored : -stored, QF_F16_MAX);
+        check_close("stored", d, qr_kv_load(&head, QR_VALUES, 0, d), huge[d],
+                    storage_error(head.type, huge, QF_COUNT(huge), d));
     }
 }
 END_TEST
@@ -321,13 +323,13 @@ static qr_attention random_attention(qr_kv_head cache, size_t rows, size_t first
     return a;
 }
 
-/* Positions outside the stretch hold huge stale values, as if left by an earlier sequence. */
+/* Positions outside the stretch hold huge or infinite values, as if left by an earlier sequence. */
 static void check_stretch(const qr_level *level, qr_kv_type type, size_t head_dim, size_t first, size_t end) {
     uint64_t seed = head_dim + end + type;
     qr_kv_head cache = empty_head(type, head_dim, end);
     store_positions(&cache, 0, first, FLT_MAX, &seed);
     store_positions(&cache, first, end, 1, &seed);
-    store_positions(&cache, end, qf_round_up(end, QR_KV_SIDE), FLT_MAX, &seed);
+    store_positions(&cache, end, qf_round_up(end, QR_KV_SIDE), INFINITY, &seed);
     qr_kv_head extra = empty_head(QR_KV_F32, QR_KV_SIDE - 2, end);
     store_positions(&extra, first, end, 1, &seed);
     for (size_t rows = 1; rows <= QR_ATTENTION_ROWS; rows++) {
@@ -343,7 +345,7 @@ static void check_stretch(const qr_level *level, qr_kv_type type, size_t head_di
 }
 
 START_TEST(attend) {
-    static const size_t stretches[][2] = {{0, 1}, {0, 32}, {31, 33}, {0, 257}, {45, 600}};
+    static const size_t stretches[][2] = {{0, 1}, {0, 32}, {31, 33}, {0, 256}, {256, 257}, {557, 760}};
     for (qr_kv_type type = 0; type < QR_KV_TYPE_COUNT; type++)
         for (size_t h = 0; h < QF_COUNT(head_sizes); h++)
             for (size_t s = 0; s < QF_COUNT(stretches); s++)
@@ -423,6 +425,6 @@ void add_tests(TCase *tests) {
         for (size_t i = 0; i < sizeof at_each_level / sizeof(const TTest *); i++)
             add_at_level(tests, at_each_level[i], level);
     tcase_add_loop_test(tests, cache_errors_are_bounded, 0, QR_KV_TYPE_COUNT);
-    tcase_add_loop_test(tests, cache_saturates, 0, QR_KV_TYPE_COUNT);
+    tcase_add_loop_test(tests, cache_holds_huge_values, 0, QR_KV_TYPE_COUNT);
     tcase_add_loop_test(tests, cache_keeps_a_nan, 0, QR_KV_TYPE_COUNT);
 }

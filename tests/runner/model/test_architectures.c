@@ -200,7 +200,7 @@ static void add_decoded(checkpoint *file, const qf_module *original, const qf_te
 }
 
 static void add_modules(checkpoint *file, const qf_modules *modules, const qf_modules *originals) {
-    for (qf_role role = 0; role < QF_ROLE_COUNT; role++) {
+    for (qf_role role = 0; role < modules->count; role++) {
         const qf_module *module = &modules->role[role];
         if (!module->weight || json_object_get(file->header, module->weight->name)) continue; /* or tied */
         add_decoded(file, &originals->role[role], &module->tensor);
@@ -226,7 +226,9 @@ static char *decode_to_checkpoint(const char *converted, const char *source, con
     assert_ok(qf_store_open(&store, converted, &err), err);
     assert_ok(qf_model_bind(&model, &store, &err) == QF_BOUND, err);
     ck_assert_ptr_eq(
-        model.layers[0].role[model.config.torus.rings ? QF_ROLE_SPECTRAL : QF_ROLE_DOWN].tensor.encoding,
+        model.layers[0]
+            .role[model.config.layer[0].feed_forward == QF_MLP ? QF_ROLE_DOWN : model.shared.count - 1]
+            .tensor.encoding,
         encoding);
     qr_model *opened = qr_model_open(source, &err);
     assert_ok(opened, err);

@@ -52,7 +52,8 @@ START_TEST(more_cycles_than_the_configs_get_their_own_cache) {
     recording r = load_recording(HRM);
     qr_options options = exact_options(NULL);
     const float *expected = replay(&r, changed_hrm("{'H_cycles': 3, 'L_cycles': 4}"), options, 1);
-    options.cycles = (qf_cycles){3, 4};
+    options.own[0] = 3;
+    options.own[1] = 4;
     assert_logits_near(replay(&r, HRM, options, 1), expected, r.tokens, r.vocab, 0, "cycles");
     assert_failed(RUN("qrun", "logits", QWEN, "--ids=1", "--h-cycles=2"), 1, "no cycles");
 }

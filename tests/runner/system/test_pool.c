@@ -1,6 +1,6 @@
 /* The thread pool, and counting cores under a mock of /proc and /sys. */
-#include "runner/system/cores.h"
 #include "runner/system/pool.h"
+#include "runner/system/resources.h"
 #include "tests/support/inputs.h"
 
 #include <math.h>

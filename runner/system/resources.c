@@ -1,4 +1,4 @@
-#include "runner/system/cores.h"
+#include "runner/system/resources.h"
 
 #include "formats/base/file.h"
 
@@ -53,54 +53,81 @@ static double quota_in(const char *directory) {
     return INFINITY;
 }
 
+static double memory_in(const char *directory) {
+    long limit[2];
+    bool is_set = read_numbers(directory, "memory.max", limit) ||
+                  read_numbers(directory, "memory.limit_in_bytes", limit);
+    return is_set ? (double)limit[0] : INFINITY;
+}
+
+typedef struct {
+    const char *name;
+    double (*limit_in)(const char *directory);
+} controller;
+
 /* The tightest of a group and its ancestors. */
-static double quota_under(const char *mount, const char *group) {
+static double limit_under(controller c, const char *mount, const char *group) {
     qf_path directory;
     qf_error ignored;
     if (!qf_path_format(&directory, &ignored, "%s%s", mount, group)) return INFINITY;
-    double tightest = quota_in(directory.text);
+    double tightest = c.limit_in(directory.text);
     for (char *end; (end = strrchr(directory.text + strlen(mount), '/'));) {
         *end = '\0';
-        tightest = fmin(tightest, quota_in(directory.text));
+        tightest = fmin(tightest, c.limit_in(directory.text));
     }
     return tightest;
 }
 
-static bool lists_cpu(char *controllers) {
+static bool lists(char *controllers, controller c) {
     for (const char *name; (name = strsep(&controllers, ","));)
-        if (strcmp(name, "cpu") == 0) return true;
+        if (strcmp(name, c.name) == 0) return true;
     return false;
 }
 
 /* A line is "id:controllers:path". Version 2 has no controllers. Version 1 names a mount after one or more of
  * its controllers, in any order. */
-static double quota_of_line(const char *root, char *line) {
+static double limit_of_line(controller c, const char *root, char *line) {
     strsep(&line, ":");
     char *controllers = strsep(&line, ":");
     const char *group = strsep(&line, "\n");
     qf_path pattern;
     qf_error ignored;
     if (!group ||
-        !qf_path_format(&pattern, &ignored, "%s/sys/fs/cgroup%s", root, *controllers ? "/*cpu*" : "") ||
-        (*controllers && !lists_cpu(controllers)))
+        !qf_path_format(&pattern, &ignored, *controllers ? "%s/sys/fs/cgroup/*%s*" : "%s/sys/fs/cgroup%s",
+                        root, *controllers ? c.name : "") ||
+        (*controllers && !lists(controllers, c)))
         return INFINITY;
     glob_t mounts;
     double tightest = INFINITY;
     bool found = glob(pattern.text, 0, NULL, &mounts) == 0;
     for (size_t i = 0; found && i < mounts.gl_pathc; i++)
-        tightest = fmin(tightest, quota_under(mounts.gl_pathv[i], group));
+        tightest = fmin(tightest, limit_under(c, mounts.gl_pathv[i], group));
     globfree(&mounts);
     return tightest;
 }
 
-double qr_cgroup_quota(const char *root) {
+static double cgroup_limit(controller c, const char *root) {
     FILE *groups = open_under(root, "proc/self/cgroup");
     if (!groups) return INFINITY;
     double tightest = INFINITY;
     for (char line[PATH_MAX]; fgets(line, sizeof line, groups);)
-        tightest = fmin(tightest, quota_of_line(root, line));
+        tightest = fmin(tightest, limit_of_line(c, root, line));
     fclose(groups);
     return tightest;
+}
+
+double qr_cgroup_quota(const char *root) {
+    return cgroup_limit((controller){"cpu", quota_in}, root);
+}
+
+size_t qr_available_memory(const char *root) {
+    static const char key[] = "MemAvailable:";
+    double bytes = (double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE);
+    FILE *file = open_under(root, "proc/meminfo");
+    for (char line[128]; file && fgets(line, sizeof line, file);)
+        if (strncmp(line, key, strlen(key)) == 0) bytes = 1024 * strtod(line + strlen(key), NULL);
+    if (file) fclose(file);
+    return (size_t)fmin(bytes, cgroup_limit((controller){"memory", memory_in}, root));
 }
 
 size_t qr_default_threads(void) {
