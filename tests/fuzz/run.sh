@@ -15,6 +15,7 @@ case $target in
 *safetensors) seed testdata/models/llama-yarn/*.safetensors testdata/models/topogpt2/model.safetensors ;;
 *gguf) seed testdata/gguf/*-style.gguf testdata/gguf/sentencepiece.gguf testdata/gguf/llama-llama3.gguf testdata/gguf/every-type/*.gguf ;;
 *local_paths) seed testdata/models/llama/config.json ;;
+*line_stream) gzip -c testdata/models/llama/config.json >"$corpus/seed.gz" && seed testdata/models/llama/config.json ;;
 *manifest) seed testdata/frozen/v1-calibrated/model/manifest.json ;;
 *config) seed testdata/models/*/config*.json testdata/ternary/*/config.json ;;
 *tokenizer) seed testdata/tokenizers/*/tokenizer.json ;;

@@ -101,26 +101,6 @@ START_TEST(drafts_continue_the_longest_match) {
 }
 END_TEST
 
-static const char *const types[] = {"int4", "int8", "ternary", "bf16"};
-
-/* Past 256 positions the context is split, at places that depend on its length. */
-START_TEST(a_few_tokens_at_once_equal_one_at_a_time) {
-    enum { LONG = 600 };
-    recording r = load_recording(_i % 2 ? "testdata/models/llama" : "testdata/models/mistral");
-    char *source = copy_directory(r.directory, "source");
-    update_json_file(scratch_path("source/config.json"), "{\"max_position_embeddings\": 1024}");
-    int32_t *ids = test_alloc(LONG, sizeof *ids);
-    for (size_t i = 0; i < LONG; i++) ids[i] = r.ids[i * i % r.tokens];
-    r.ids = ids;
-    r.tokens = LONG;
-    CONVERT(source, "-t", types[_i / 2]);
-    const float *alone = replay(&r, scratch_path("out"), (qr_options){.threads = 1}, 1);
-    for (size_t batch = 2; batch <= LONG; batch = 3 * batch + 1)
-        assert_logits_near(replay(&r, scratch_path("out"), (qr_options){.threads = 1}, batch), alone, LONG,
-                           r.vocab, 0, types[_i / 2]);
-}
-END_TEST
-
 START_TEST(speculation_changes_no_token) {
     static const char *const settings[][2] = {
         {"--temperature=0", "-n300"}, {"--temperature=0", "-n97"}, {"--top-k=2", "-n300"}};
@@ -149,6 +129,5 @@ void add_tests(TCase *tests) {
     add_each(tests, two_stages_score_the_best_exactly_and_estimate_the_rest, sketched_heads);
     tcase_add_test(tests, a_sketch_costs_bytes_on_disk_and_changes_nothing_unasked);
     tcase_add_test(tests, drafts_continue_the_longest_match);
-    add_each_both_ways(tests, a_few_tokens_at_once_equal_one_at_a_time, types);
     tcase_add_test(tests, speculation_changes_no_token);
 }

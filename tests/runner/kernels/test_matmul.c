@@ -282,6 +282,33 @@ START_TEST(splitting_rows_changes_no_bit) {
 }
 END_TEST
 
+static void check_fewer_tokens(const trial *t, const qr_level *level) {
+    static const size_t counts[] = {1, 2, 5};
+    size_t rows = t->weights.rows;
+    const float *all = multiply(t, level, rows);
+    for (size_t n = 0; n < QF_COUNT(counts); n++) {
+        trial last = *t;
+        last.tokens = counts[n];
+        last.x += (t->tokens - last.tokens) * t->weights.cols;
+        const float *few = multiply(&last, level, rows), *expected = all + (t->tokens - last.tokens) * rows;
+        for (size_t i = 0; i < last.tokens * rows; i++)
+            if (qf_float_bits(few[i]) != qf_float_bits(expected[i]))
+                ck_abort_msg("%s: output %zu is %a, but %a among more tokens", describe(&last, level), i,
+                             few[i], expected[i]);
+    }
+}
+
+/* Ternary weights have three kernels, which the numbers of tokens and of rows choose between. */
+START_TEST(splitting_tokens_changes_no_bit) {
+    uint64_t seed = 4;
+    for (size_t format = 0; format < format_count(qf_encodings[_i]); format++) {
+        qf_tensor w = make_weights(qf_encodings[_i], format, qf_encodings[_i] == &qf_ternary ? 198 : 22, 700,
+                                   WEIGHTS_RANDOM, &seed);
+        at_every_level_and_mode(random_trial(w, 14, &seed), check_fewer_tokens);
+    }
+}
+END_TEST
+
 enum { HARD_KINDS = 9 };
 
 /* The first four round to the largest codes throughout, and line up with each pattern of extreme weights. */
@@ -390,6 +417,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, awkward_shapes, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, largest_shapes, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, splitting_rows_changes_no_bit, 0, QF_ENCODING_COUNT);
+    tcase_add_loop_test(tests, splitting_tokens_changes_no_bit, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, worst_cases, 0, QF_ENCODING_COUNT);
     tcase_add_loop_test(tests, tall_ternary_matrices, 0, WEIGHT_PATTERN_COUNT);
     tcase_add_loop_test(tests, nan_reaches_its_own_token, 0, QF_ENCODING_COUNT);

@@ -4,6 +4,7 @@
 #include "tests/support/recordings.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 const char suite_name[] = "library";
@@ -47,6 +48,47 @@ START_TEST(it_writes_what_the_command_does) {
 }
 END_TEST
 
+typedef struct {
+    char text[1024], reason[32], error[256];
+} batched;
+
+static bool keep_batched(void *user, const char *text, size_t size) {
+    strncat(((batched *)user)->text, text, size);
+    return true;
+}
+
+static void end_batched(void *user, const char *reason, const char *error) {
+    batched *b = user;
+    snprintf(b->reason, sizeof b->reason, "%s", reason);
+    snprintf(b->error, sizeof b->error, "%s", error ? error : "");
+}
+
+START_TEST(a_batch_writes_what_a_session_does) {
+    static batched texts[4];
+    const qrun_message message = {"user", "Hi"};
+    open_model(chat_model());
+    ck_assert(qrun_set(session, "max_new_tokens", 12) && qrun_set(session, "top_k", 3));
+    ck_assert(!qrun_batch_new(session, 65) && strstr(qrun_error(), "limit of 64"));
+    qrun_batch *batch = qrun_batch_new(session, 2);
+    ck_assert(qrun_batch_generate(batch, "Hi", keep_batched, end_batched, &texts[0]) &&
+              qrun_batch_chat(batch, &message, 1, keep_batched, end_batched, &texts[1]) &&
+              qrun_batch_generate(batch, memset(test_alloc(5001, 1), '\1', 5000), keep_batched, end_batched,
+                                  &texts[2]));
+    ck_assert(!qrun_batch_chat(batch, &message, 0, keep_batched, end_batched, &texts[3]));
+    while (qrun_batch_step(batch)) continue;
+    ck_assert(qrun_batch_generate(batch, "Hi", keep_batched, end_batched, &texts[3]));
+    qrun_batch_free(batch);
+    ck_assert(qrun_set(session, "seed", 0) && qrun_generate(session, "Hi", keep, written) &&
+              qrun_chat(session, &message, 1, keep, written));
+    ck_assert_str_eq(format_text("%s%s", texts[0].text, texts[1].text), written);
+    ck_assert_str_eq(
+        format_text("%s%s %s %s", texts[0].reason, texts[0].error, texts[2].reason, texts[3].reason),
+        "max_new_tokens none cancelled");
+    assert_contains(texts[2].error, "the context holds only");
+    close_model();
+}
+END_TEST
+
 /* Longer, the same, shorter, and after a detour. */
 START_TEST(predictions_do_not_depend_on_what_was_held) {
     recording r = load_recording(_i ? "testdata/models/qwen3.5" : "testdata/models/llama");
@@ -83,6 +125,7 @@ START_TEST(failures_say_why) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_batch_writes_what_a_session_does);
     add_both_ways(tests, it_writes_what_the_command_does);
     add_both_ways(tests, predictions_do_not_depend_on_what_was_held);
     tcase_add_test(tests, failures_say_why);

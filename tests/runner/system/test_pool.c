@@ -108,6 +108,20 @@ static double quota_after(const char *file, const char *text) {
     return qr_cgroup_quota(scratch_path(""));
 }
 
+static size_t memory_after(const char *file, const char *text) {
+    write_text(nested_path(file), text);
+    return qr_available_memory(scratch_path(""));
+}
+
+START_TEST(available_memory_is_within_the_cgroup) {
+    ck_assert_uint_eq(memory_after("proc/meminfo", "MemFree: 1 kB\nMemAvailable:    9 kB\n"), 9216);
+    write_text(nested_path("proc/self/cgroup"), "4:memory:/b\n0::/a\n");
+    ck_assert_uint_eq(memory_after("sys/fs/cgroup/a/memory.max", "max\n"), 9216);
+    ck_assert_uint_eq(memory_after("sys/fs/cgroup/memory.max", "8000\n"), 8000);
+    ck_assert_uint_eq(memory_after("sys/fs/cgroup/memory/b/memory.limit_in_bytes", "7000\n"), 7000);
+}
+END_TEST
+
 START_TEST(cgroup_v2_takes_the_tightest_ancestor) {
     ck_assert(qr_cgroup_quota(scratch_path("")) == INFINITY);
     ck_assert(quota_after("proc/self/cgroup", "nonsense\n0::/a/b\n") == INFINITY);
@@ -150,6 +164,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, idle_workers_wake_for_a_job_and_to_close);
     tcase_add_test(tests, the_default_obeys_the_affinity_mask);
     tcase_add_test(tests, siblings_count_as_one_core);
+    tcase_add_test(tests, available_memory_is_within_the_cgroup);
     tcase_add_test(tests, cgroup_v2_takes_the_tightest_ancestor);
     add_both_ways(tests, cgroup_v1_on_a_host_and_in_a_container);
     add_each(tests, cgroup_v1_under_any_name_of_its_mount, cpu_mounts);
