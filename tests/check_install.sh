@@ -58,6 +58,7 @@ completes() {
 }
 check "commands complete" completes convert qquant con
 check "options complete" completes --temperature qrun chat --temp
+check "types complete" completes "int4 int4-2of4" qquant batch --head int4
 check "choices complete" completes "int8 int4" qrun chat --kv in
 
 page_has() {

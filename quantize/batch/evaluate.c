@@ -55,7 +55,7 @@ static void measure(qq_task *tasks, qq_evaluated *measured, size_t count) {
     qq_evaluation evaluation = evaluation_of(&tasks[0]);
     for (size_t i = 0; i < count; i++) measured[i].model = tasks[i].output.text;
     qf_error err;
-    bool ok = qq_evaluate_several(&evaluation, measured, count, &err);
+    bool ok = qq_evaluate(&evaluation, measured, count, &err);
     for (size_t i = 0; i < count; i++) {
         if (!ok) measured[i].err = err;
         tasks[i].sharers = count;

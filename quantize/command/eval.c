@@ -131,7 +131,7 @@ static int evaluate(eval_run *run) {
     evaluation.progress = (qq_progress){cli_show_progress, &bar};
     double start = qr_now();
     qf_error err;
-    bool ok = qq_evaluate_several(&evaluation, run->models, run->count, &err);
+    bool ok = qq_evaluate(&evaluation, run->models, run->count, &err);
     cli_progress_end(&bar);
     if (!ok) return cli_fail(&err);
     cli_catch_interrupts(); /* until now there was nothing to leave half done */

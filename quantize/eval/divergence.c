@@ -56,10 +56,6 @@ QF_VECTORIZED(qq_divergence, compare_row,
     };
 }
 
-qq_divergence qq_compare_row(const float *reference, const float *logits, size_t vocab, int32_t target) {
-    return compare_row(reference, logits, vocab, target);
-}
-
 typedef struct {
     const qq_predictions *predictions;
     qq_divergence *divergences;

@@ -15,16 +15,13 @@ typedef struct {
     bool same_top;               /* of equal logits the first counts as the top */
 } qq_divergence;
 
-/* Compares two rows of finite logits. */
-qq_divergence qq_compare_row(const float *reference, const float *logits, size_t vocab, int32_t target);
-
 typedef struct {
     const float *reference, *logits; /* [rows][vocab] */
     const int32_t *targets;          /* [rows] */
     size_t rows, vocab;
 } qq_predictions;
 
-/* The same for each row, into divergences[rows], on all threads. */
+/* Compares each pair of rows of finite logits, into divergences[rows], on all threads. */
 void qq_compare_rows(qr_pool *pool, const qq_predictions *predictions, qq_divergence *divergences);
 
 /* The divergences of many tokens, at 8 bytes a token. */

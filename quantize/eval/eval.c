@@ -192,7 +192,7 @@ static void make_result(eval_job *job, candidate *c) {
     if (!c->outcome->result) qf_set_error(&c->outcome->err, "out of memory");
 }
 
-bool qq_evaluate_several(const qq_evaluation *evaluation, qq_evaluated *models, size_t count, qf_error *err) {
+bool qq_evaluate(const qq_evaluation *evaluation, qq_evaluated *models, size_t count, qf_error *err) {
     for (size_t i = 0; i < count; i++) models[i].result = NULL;
     qq_evaluation with_first = *evaluation;
     with_first.model = count ? models[0].model : NULL;
@@ -203,10 +203,4 @@ bool qq_evaluate_several(const qq_evaluation *evaluation, qq_evaluated *models, 
         if (job.candidates[i].session) make_result(&job, &job.candidates[i]);
     close_job(&job);
     return ok;
-}
-
-json_t *qq_evaluate(const qq_evaluation *evaluation, qf_error *err) {
-    qq_evaluated only = {.model = evaluation->model};
-    if (qq_evaluate_several(evaluation, &only, 1, err) && !only.result) *err = only.err;
-    return only.result;
 }

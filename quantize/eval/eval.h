@@ -5,18 +5,15 @@
 
 #include "quantize/eval/evaluation.h"
 
-/* Returns the result, warnings included, or NULL. Writes nothing. */
-json_t *qq_evaluate(const qq_evaluation *evaluation, qf_error *err);
-
 typedef struct {
     const char *model;
-    json_t *result; /* the caller's to release; NULL if this model failed */
+    json_t *result; /* with its warnings, and the caller's to release; NULL if this model failed */
     qf_error err;   /* why it did */
 } qq_evaluated;
 
 /* Evaluates `models`, in place of evaluation->model, against one pass of the reference. A model that
  * fails doesn't stop the others. False, with no results, if the reference or the text is at fault, or
- * the work was cancelled. */
-bool qq_evaluate_several(const qq_evaluation *evaluation, qq_evaluated *models, size_t count, qf_error *err);
+ * the work was cancelled. Writes nothing. */
+bool qq_evaluate(const qq_evaluation *evaluation, qq_evaluated *models, size_t count, qf_error *err);
 
 #endif

@@ -46,7 +46,7 @@ START_TEST(float_bytes) {
 }
 END_TEST
 
-/* The next two write row 17 alone, which is row 1 of tile 1. A tile has two steps. */
+/* The next two write row 17 alone, which is row 1 of tile 1. A tile has two slabs. */
 START_TEST(int4_bytes) {
     qf_buffer b = new_buffer(grouped(&qf_int4, 18, 33, QF_SCALE_F16));
     int8_t codes[33] = {[32] = -3};
@@ -337,6 +337,38 @@ START_TEST(halves_round_to_nearest_and_ties_to_even) {
 }
 END_TEST
 
+static bool is_code(const qf_encoding *e, float code) {
+    bool exists =
+        !e->levels && code == rintf(code) && code >= (float)e->min_code && code <= (float)e->max_code;
+    for (size_t i = 0; e->levels && i < QF_LEVELS; i++) exists |= code == (float)e->levels[i];
+    return exists;
+}
+
+static void assert_rounds_to_nearest(const qf_encoding *e) {
+    enum { ROWS = 7, COLS = 151, COUNT = ROWS * COLS, MIDDLE = COUNT / 2 };
+    float aims[COUNT], codes[COUNT];
+    for (int i = 0; i < COUNT; i++) aims[i] = codes[i] = (float)(i - MIDDLE) / 4;
+    e->round(&(qf_aims){codes, ROWS, COLS, QF_NEAREST_THRESHOLD});
+    for (size_t i = 0; i < COUNT; i++) {
+        bool is_nearest = is_code(e, codes[i]);
+        for (int other = e->min_code; other <= e->max_code; other++)
+            if (is_code(e, (float)other))
+                is_nearest &= fabsf(aims[i] - codes[i]) <= fabsf(aims[i] - (float)other);
+        if (!is_nearest) ck_abort_msg("%s rounds %g to %g", e->name, aims[i], codes[i]);
+    }
+    float far[] = {(float)e->max_code, FLT_MAX, INFINITY}, not_a_number = NAN;
+    ck_assert_uint_eq(e->round(&(qf_aims){far, 1, QF_COUNT(far), QF_NEAREST_THRESHOLD}), 2);
+    ck_assert(far[1] == far[0] && far[2] == far[0]);
+    e->round(&(qf_aims){&not_a_number, 1, 1, QF_NEAREST_THRESHOLD});
+    ck_assert(is_code(e, not_a_number));
+}
+
+START_TEST(every_encoding_rounds_aims_to_its_nearest_codes) {
+    for (size_t id = 0; id < QF_ENCODING_COUNT; id++)
+        if (qf_is_quantized(qf_encodings[id])) assert_rounds_to_nearest(qf_encodings[id]);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     add_each(tests, float_bytes, known_floats);
     tcase_add_test(tests, int4_bytes);
@@ -348,6 +380,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, rotation_is_sylvesters_matrix);
     tcase_add_test(tests, ternary_bytes);
     tcase_add_test(tests, ternary_ignores_padding_and_bits_in_both_planes);
+    tcase_add_test(tests, every_encoding_rounds_aims_to_its_nearest_codes);
     tcase_add_test(tests, f32_scale_bytes);
     tcase_add_test(tests, f16_scale_and_range_bytes);
     tcase_add_test(tests, f16_scales_are_precise_at_any_magnitude);

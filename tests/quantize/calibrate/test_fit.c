@@ -176,12 +176,11 @@ static size_t differences_from_gptq(const problem *p, const qf_tensor *t, const 
     return differences;
 }
 
-static const char *const whole_step_types[] = {"ternary", "ternary:64", "int3:32:byte", "int4:32",
-                                               "int4:row"};
+static const char *const uniform_types[] = {"ternary", "ternary:64", "int3:32:byte", "int4:32", "int4:row"};
 
 START_TEST(feedback_gives_the_codes_of_gptq) {
     problem p = make_problem();
-    qf_tensor t = describe(whole_step_types[_i]);
+    qf_tensor t = describe(uniform_types[_i]);
     qq_metric metric;
     qf_error err;
     assert_ok(qq_metric_make(&metric, inputs_of(&p), &t, &err), err);
@@ -276,7 +275,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, load_blas, NULL);
     add_each(tests, the_solvers_cost_is_that_of_the_stored_tensor, types);
     add_each(tests, search_and_feedback_each_lower_the_error, types);
-    add_each(tests, feedback_gives_the_codes_of_gptq, whole_step_types);
+    add_each(tests, feedback_gives_the_codes_of_gptq, uniform_types);
     add_both_ways(tests, correction_makes_up_for_drifted_inputs);
     tcase_add_test(tests, an_outlier_column_is_kept_in_f16);
     tcase_add_test(tests, a_residual_takes_out_the_costliest_directions);

@@ -1,4 +1,5 @@
 /* Asking for a size or a KL, and replaying the recipe that this chose. */
+#include "quantize/calibrate/target/candidates.h"
 #include "tests/support/batches.h"
 #include "tests/support/calibration.h"
 
@@ -196,7 +197,26 @@ START_TEST(a_batch_measures_each_model_once) {
 }
 END_TEST
 
+static const char *name_candidates(bool for_gguf) {
+    qq_candidates list =
+        qq_list_candidates(&(qq_recipe){.for_gguf = for_gguf}, &(qq_item){.source.encoding = &qf_bf16});
+    const char *names = "";
+    for (size_t i = 0; i < list.count; i++)
+        names = format_text("%s%s ", names, qq_name_type(list.types[i]).text);
+    return names;
+}
+
+START_TEST(candidates_rise_from_trits_to_the_sources_float) {
+    ck_assert_str_eq(name_candidates(true), "table4:32 int5:32 int8:32 bf16 ");
+    ck_assert_str_eq(name_candidates(false),
+                     "ternary:row ternary:64 int3:128:byte int3:64:byte int3:32:byte int3:16:byte "
+                     "table4:128:byte table4:64:byte table4:32:byte table4:16:byte int5:64:byte int5:32:byte "
+                     "int5:16:byte int6:64:byte int6:32:byte int6:16:byte int8:128:byte int8:32:byte bf16 ");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, candidates_rise_from_trits_to_the_sources_float);
     add_each(tests, a_size_is_met_within_one_percent_and_never_exceeded, sizes);
     tcase_add_test(tests, a_target_beats_one_type_of_the_same_size);
     tcase_add_test(tests, a_tensor_without_effect_gets_the_fewest_bits);

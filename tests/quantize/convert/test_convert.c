@@ -41,7 +41,7 @@ START_TEST(defaults) {
     ck_assert_str_eq(type_of(report, "model.embed_tokens.weight"), "int8:32");
     ck_assert_str_eq(type_of(report, "model.norm.weight"), "bf16");
     ck_assert_ptr_null(first_warning(report));
-    /* 172 columns take six steps of 32: codes, scales, and a range for each of four tiles. */
+    /* 172 columns take six slabs of 32: codes, scales, and a range for each of four tiles. */
     json_t *down = reported_tensor(report, "model.layers.1.mlp.down_proj.weight");
     ck_assert_double_eq(number_at(down, "bytes"), 64 * 6 * (16 + 2) + 4 * 4);
     ck_assert_double_eq_tol(number_at(down, "bits_per_weight"), 8.0 * 6928 / (64 * 172),

@@ -28,7 +28,7 @@ static const struct {
 } known_answers[] = {
     {"int8:row", {127, -63.5F, 0.5F, 1.6F, -254, 5, 7, 0}, {127, -64, 0, 2, -254, 4, 8, 0}, 2, 0},
     {"int8:tensor", {127, -63.5F, 0.5F, 1.6F, -254, 5, 7, 0}, {128, -64, 0, 2, -254, 4, 8, 0}, 2, 0},
-    /* Whatever its sign, the extreme is exact, and the other side ends at seven steps. */
+    /* Whatever its sign, the extreme is exact, and the other side ends at seven scales. */
     {"int4:row", {-8, 7.9F, 2.5F, 0.4F, 4, -3.9F, 0.8F, -1}, {-8, 7, 2, 0, 4, -3.5F, 1, -1}, 1, 2},
     {"int4:32", {-8, 7.9F, 2.5F, 0.4F, 4, -3.9F, 0.8F, -1}, {-8, 7, 2, 0, 4, -3.5F, 1, -1}, 1, 2},
     {"int4:tensor", {-8, 7.9F, 2.5F, 0.4F, 4, -3.9F, 0.8F, -1}, {-8, 7, 2, 0, 4, -4, 1, -1}, 1, 1},
@@ -68,7 +68,7 @@ START_TEST(a_short_last_group_has_its_own_scale) {
 }
 END_TEST
 
-/* `largest_error` is for weights below 1: half a step, or a whole one where int4 clips. */
+/* `largest_error` is for weights below 1: half a scale, or a whole one where int4 clips. */
 static const struct {
     const char *type;
     double largest_error;

@@ -4,6 +4,7 @@
 #include "quantize/eval/saved.h"
 #include "quantize/source/converted.h"
 #include "tests/support/conversion.h"
+#include "tests/support/divergence.h"
 #include "tests/support/inputs.h"
 #include "tests/support/word_model.h"
 
@@ -76,20 +77,20 @@ START_TEST(a_row_matches_the_definition) {
         reference[i] = rows[_i].spread * random_uniform(&state) - 120;
         logits[i] = reference[i] + rows[_i].noise * random_uniform(&state) + 200;
     }
-    qq_divergence d = qq_compare_row(reference, logits, vocab, (int32_t)target);
+    qq_divergence d = divergence_of_row(reference, logits, vocab, (int32_t)target);
     double kl = plain_kl(reference, logits, vocab);
     ck_assert_double_eq_tol(d.kl, kl, 3e-7 * (1 + kl));
     ck_assert_double_eq_tol(d.loss, -log_probability(logits, vocab, target), 1e-6);
     ck_assert_double_eq_tol(d.reference_loss, -log_probability(reference, vocab, target), 1e-6);
-    d = qq_compare_row(reference, reference, vocab, 0);
+    d = divergence_of_row(reference, reference, vocab, 0);
     ck_assert(d.kl == 0 && d.same_top && d.loss == d.reference_loss);
 }
 END_TEST
 
 START_TEST(the_first_of_equal_logits_is_the_top) {
     float tied[40] = {[20] = 1, [37] = 1}, first[40] = {[20] = 5}, second[40] = {[37] = 5};
-    ck_assert(qq_compare_row(tied, first, 40, 0).same_top);
-    ck_assert(!qq_compare_row(tied, second, 40, 0).same_top);
+    ck_assert(divergence_of_row(tied, first, 40, 0).same_top);
+    ck_assert(!divergence_of_row(tied, second, 40, 0).same_top);
 }
 END_TEST
 
@@ -127,7 +128,7 @@ static float *logits_of(const char *model, const char *text, size_t count) {
     return logits;
 }
 
-/* A window of 200 takes a whole step and a short one. */
+/* A window of 200 takes a whole chunk and a short one. */
 START_TEST(figures_follow_from_the_logits) {
     enum { LENGTH = 200, WINDOWS = 2, SCORED = WINDOWS * 99 };
     convert_to_int4();
@@ -345,7 +346,8 @@ START_TEST(progress_can_cancel_either_pass) {
     double limit = _i ? 0.99 : 0.2;
     qq_evaluation evaluation = {OUT, SOURCE, TEXT, .by_layer = true, .progress = {stop_past_limit, &limit}};
     qf_error err;
-    ck_assert_ptr_null(qq_evaluate(&evaluation, &err));
+    qq_evaluated only = {.model = evaluation.model};
+    ck_assert(!qq_evaluate(&evaluation, &only, 1, &err) && !only.result);
     ck_assert_str_eq(err.text, "cancelled");
 }
 END_TEST

@@ -1,7 +1,7 @@
 /* What --kv and --isa do. */
-#include "quantize/eval/divergence.h"
 #include "runner/cli/options.h"
 #include "runner/kernels/levels.h"
+#include "tests/support/divergence.h"
 #include "tests/support/levels.h"
 #include "tests/support/recordings.h"
 
@@ -22,7 +22,7 @@ static double kl_with_cache(const recording *r, const char *kv) {
     for (size_t row = 0; row < r->tokens; row++) {
         for (size_t i = 0; i < r->vocab; i++)
             logits[i] = (float)json_number_value(json_array_get(json_array_get(rows, row), i));
-        sum += qq_compare_row(r->logits + row * r->vocab, logits, r->vocab, 0).kl;
+        sum += divergence_of_row(r->logits + row * r->vocab, logits, r->vocab, 0).kl;
     }
     return sum / (double)r->tokens;
 }

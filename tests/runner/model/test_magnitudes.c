@@ -2,8 +2,8 @@
  * multiplied by powers of two that cancel, so that transformers' logits still hold. */
 #include "formats/open/open.h"
 #include "pack/half.h"
-#include "quantize/eval/divergence.h"
 #include "tests/support/checkpoint.h"
+#include "tests/support/divergence.h"
 #include "tests/support/recordings.h"
 #include "tests/support/support.h"
 
@@ -103,7 +103,7 @@ static double kl_of_cache(const recording *r, qr_kv_type kv) {
                 *logits = replay(r, r->directory, with_cache(kv), 17);
     double sum = 0;
     for (size_t row = 0; row < r->tokens; row++)
-        sum += qq_compare_row(exact + row * r->vocab, logits + row * r->vocab, r->vocab, 0).kl;
+        sum += divergence_of_row(exact + row * r->vocab, logits + row * r->vocab, r->vocab, 0).kl;
     return sum / (double)r->tokens;
 }
 
