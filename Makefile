@@ -156,7 +156,7 @@ check-install: dist $(PROGRAMS) $(LIBRARY)
 ## Tests
 
 # Each test_*.c under tests/ is a Check suite and a program of its own.
-SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(wildcard tests/*/test_*.c tests/*/*/test_*.c)))
+SUITES := $(patsubst %.c,$(BUILD)/%,$(sort $(shell find tests -name 'test_*.c')))
 LIBSUPPORT := $(BUILD)/obj/libsupport.a
 DOWNLOADS ?= $(BUILD)/models
 export QQ_BIN := $(abspath $(BUILD)/bin)
@@ -226,7 +226,10 @@ $(addprefix $(BUILD)/,$(KERNEL_SUITES) tests/pack/test_encodings): $(BUILD)/%: $
                                                                    $(LIBRUNNER) $(LIBQFORMAT)
 	$(call link,$$($(PKG_CONFIG) --libs check))
 
-check-levels: check-emulated-vnni check-portable-avx512 check-older-cpus check-neon
+# Only what `make test` skips on this CPU is emulated.
+cpu_has = $(shell grep -m 1 -ow $1 /proc/cpuinfo)
+check-levels: check-neon check-older-cpus \
+              $(if $(call cpu_has,avx512_vnni),,$(if $(call cpu_has,avx512bw),check-emulated-vnni,check-portable-avx512))
 
 # These two objects come before the library, and so replace its own.
 $(BUILD)/emulated/%.o: runner/kernels/%.c $(BUILD)/obj/runner/kernels/%.o
@@ -374,12 +377,17 @@ quality-steps: $(PROGRAMS) $(call venv,tests/quality)
 find_files = $(sort $(shell find $(wildcard pack formats runner quantize tests docs .ci) -name '$1'))
 C_FILES := $(call find_files,*.[ch])
 TIDY := $(addprefix tidy/,$(filter-out $(FOREIGN) %.h,$(C_FILES)))
-.PHONY: $(TIDY)
+.PHONY: $(TIDY) lint-counts
 
-lint: lint-includes lint-format lint-python lint-shell $(TIDY)
+lint: lint-includes lint-counts lint-format lint-python lint-shell $(TIDY)
 
 $(TIDY): tidy/%: | $(DEPS)
-	$(call show,clang-tidy $*) clang-tidy --quiet $* -- $(LANGUAGE) -Irunner/library $(call isa_flags,$*) -fno-caret-diagnostics
+	$(call show,clang-tidy $*) clang-tidy --quiet $* -- $(LANGUAGE) -Irunner/library $(call isa_flags,$*) -fno-caret-diagnostics \
+	    $(if $(ANALYZER_STEPS),-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_STEPS))
+
+# A count typed by hand would let a new row go untested; see add_each in tests/support/support.h.
+lint-counts:
+	! grep -rnE --include='*.c' 'tcase_add_loop_test\(.*, [0-9]+\);' tests
 
 lint-includes:
 	tests/check_includes.sh
