@@ -29,7 +29,7 @@ bool qf_check_no_adapter(const qf_store *store, qf_error *err) {
     bool has_factors = has_tensor(store, "*.lora_[Aa] *.lora_A.* *.lora_embedding_A*");
     if (has_factors && has_tensor(store, "*.layers.*.base_layer.weight *.h.*.base_layer.weight"))
         return qf_fail(err, "it was saved with its adapter unmerged; call merge_and_unload before saving it");
-    if (has_factors || qf_matches_any(store->files[0].name, QF_ADAPTER_FILES))
+    if (has_factors || (store->file_count && qf_matches_any(store->files[0].name, QF_ADAPTER_FILES)))
         return qf_refuse_lone_adapter(directory, err);
     return store->is_adapter_settled || !qf_holds_adapter(directory) ||
            qf_fail(err,
