@@ -17,7 +17,7 @@ from engines import Ours, Peer, Workload
 KINDS = ("ternary", "int4", "int8")
 PREFILL, DECODE = Workload(prompt_tokens=512), Workload(new_tokens=64)
 DEEP, SMALL_DECODE = Workload(new_tokens=64, depth=4096), Workload(new_tokens=256)
-SHORT_TRIALS = {PREFILL: Workload(prompt_tokens=128), DECODE: Workload(new_tokens=16)}
+BATCHED = Workload(new_tokens=64, sequences=8)
 FINALISTS, STARTS = 3, 21
 
 LETTER = """Dear Ms. Okafor,
@@ -63,8 +63,8 @@ class Comparison:
 
     def best_setting(self, peer: Peer, model: Path, load: Workload) -> tuple[str, ...]:
         """Short trials pick finalists, which then run the workload itself."""
-        trial = PREFILL if load.prompt_tokens else DECODE
-        ranked = sorted(peer.settings(), key=partial(peer.bench, model, SHORT_TRIALS[trial]), reverse=True)
+        trial = Workload(prompt_tokens=128) if load.prompt_tokens else Workload(0, 16, 0, load.sequences)
+        ranked = sorted(peer.settings(), key=partial(peer.bench, model, trial), reverse=True)
         finalists = ranked[:FINALISTS]
         if load.depth:  # at depth 0, the attention kernels have had no say
             finalists = [next(s for s in ranked if s[:2] == ("-fa", value)) for value in "10"]
@@ -93,6 +93,15 @@ class Comparison:
         against = (f"{median(theirs):.1f}/s", f"{rate / median(theirs):.2f}×") if peer else ("", "")
         print_row(title, f"{rate:.1f}/s", share, *against, " ".join(setting))
 
+    def shared_prefix(self, title: str, model: Path, tokenizer: Path) -> None:
+        """Each " one" is a token."""
+        if not self.wants(title):
+            return
+        prompts = [f"{' one' * 1000} Question {number}:" for number in range(32)]
+        options = ("--tokenizer", tokenizer, "-n", 32, "--min-new-tokens", 32)
+        seconds = median(self.ours.answer_lines(model, prompts, *options) for _ in range(self.rounds))
+        print_row(title, f"{seconds:.3g} s", "", "", "", "")
+
     def speculation(self, title: str, model: Path, prompt: str) -> None:
         """The other side here is qrun without speculation."""
         if not self.wants(title):
@@ -116,6 +125,7 @@ def compare_large(c: Comparison, source: Path) -> None:
     for kind in ("ternary", "int4"):
         c.rate(f"Decode at depth 4096, {kind}", source, kind, DEEP)
         c.duration(f"Convert, {kind}", c.rounds, methodcaller("convert", source, kind))
+    c.rate("Decode of 8 sequences, int4", source, "int4", BATCHED)
     c.rate("Two-stage head, ternary", source, "ternary", DECODE, "--head-sketch", "--two-stage-head")
 
 
@@ -148,6 +158,8 @@ def main() -> None:
     compare_large(comparison, arguments.large)
     if arguments.small:
         compare_small(comparison, arguments.small)
+        large = comparison.ours.path(arguments.large, "int4")
+        comparison.shared_prefix("32 prompts that share 1,000 tokens, int4", large, arguments.small)
     else:
         print("Skipped the small model, which was not given.")
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,7 @@ class Workload:
     prompt_tokens: int = 0
     new_tokens: int = 0
     depth: int = 0
+    sequences: int = 1
 
 
 def run(*command: object) -> subprocess.CompletedProcess[str]:
@@ -67,12 +69,20 @@ class Ours:
             "--depth",
             load.depth,
         )
-        common = ("--threads", self.threads, "--json")
+        batch = ("--sequences", load.sequences) if load.sequences > 1 else ()
+        common = (*batch, "--threads", self.threads, "--json")
         return json.loads(run(self.bin / "qrun", "bench", model, *sizes, *common, *options).stdout)
 
     def generate(self, model: Path, prompt: str, *options: str) -> dict[str, Any]:
         request = ("generate", model, "-p", prompt, "--threads", self.threads, "--json-stats", *options)
         return json.loads(run(self.bin / "qrun", *request).stderr)
+
+    def answer_lines(self, model: Path, prompts: list[str], *options: object) -> float:
+        """Seconds, the start included."""
+        lines = self.work / "prompts.jsonl"
+        lines.write_text("".join(f"{json.dumps(prompt)}\n" for prompt in prompts))
+        request = ("generate", model, "--jsonl", lines, "--threads", self.threads)
+        return seconds_of(self.bin / "qrun", *request, *options)
 
     def first_token(self, model: Path) -> float:
         request = ("-p", PROMPT, "-n", 1, "--threads", self.threads)
@@ -81,7 +91,7 @@ class Ours:
 
 @dataclass
 class Peer:
-    """llama-bench, with llama-quantize and llama-cli beside it."""
+    """llama-bench, with llama-batched-bench, llama-quantize and llama-cli beside it."""
 
     program: Path
     work: Path
@@ -109,6 +119,8 @@ class Peer:
 
     def bench(self, model: Path, load: Workload, setting: tuple[str, ...]) -> float:
         """Tokens a second, for a workload that is only prefill or only decode."""
+        if load.sequences > 1:
+            return self.batched_bench(model, load, setting)
         sizes: tuple[object, ...] = ("-p", load.prompt_tokens, "-n", load.new_tokens)
         if load.depth:
             sizes = ("-p", 0, "-n", 0, "-gp", f"{load.depth},{load.new_tokens}")
@@ -116,6 +128,15 @@ class Peer:
             self.program, "-m", model, "-t", self.threads, "-r", 1, "-o", "json", *sizes, *setting
         ).stdout
         return json.loads(output[output.index("[\n") :])[0]["avg_ts"]
+
+    def batched_bench(self, model: Path, load: Workload, setting: tuple[str, ...]) -> float:
+        """The total decode rate. This program's switches take no value, but for -fa."""
+        chosen = dict(zip(setting[::2], setting[1::2], strict=True))
+        switches = ["-fa", chosen.pop("-fa", "1"), *(name for name, value in chosen.items() if value == "1")]
+        sizes = ("-c", 2048, "-npp", 1, "-ntg", load.new_tokens, "-npl", load.sequences)
+        program = self.program.with_name("llama-batched-bench")
+        done = run(program, "-m", model, "-t", self.threads, "--output-format", "jsonl", *sizes, *switches)
+        return float(re.findall(r'"speed_tg": *([\d.]+)', done.stdout + done.stderr)[-1])
 
     def first_token(self, model: Path) -> float:
         request = ("-p", PROMPT, "-n", 1, "-t", self.threads, "-c", 256, "--no-warmup", "--log-disable")
