@@ -22,7 +22,7 @@ typedef enum { QF_ROPE_DEFAULT, QF_ROPE_LINEAR, QF_ROPE_LLAMA3, QF_ROPE_YARN, QF
 
 typedef struct {
     qf_rope_type type;
-    size_t width; /* the first so many values of a head are turned */
+    size_t width; /* the first so many values of a head are rotated */
     double theta, factor;
     double original_context;                  /* llama3 and YaRN */
     double low_freq_factor, high_freq_factor; /* llama3 */

@@ -14,7 +14,7 @@ static const char harmless[] =
     "long_factor attn_factor extrapolation_factor finetuned mrope_*";
 
 /* Dividing by this leaves a pair still, and GGUF can store it. */
-#define NO_TURN 1e30F
+#define NO_ROTATION 1e30F
 
 /* Python's `or` takes 0 for absent. */
 static double read_unless_zero(qf_settings *s, const char *key, double fallback) {
@@ -50,7 +50,7 @@ static void read_llama3(qf_rope *rope, qf_settings *s) {
     rope->high_freq_factor = qf_setting_positive(s, "high_freq_factor", QF_REQUIRED);
 }
 
-/* LongRoPE changes to its long factors once a text is longer than the original context, and turns every
+/* LongRoPE changes to its long factors once a text is longer than the original context, and rotates every
  * earlier key anew. So unless they are the short ones, the context ends there. */
 static void read_longrope(qf_config *config, qf_settings *s) {
     qf_rope *rope = &config->ropes[0];
@@ -74,7 +74,7 @@ static void read_proportional(qf_config *config, qf_settings *s, double share) {
     float factor = (float)qf_setting_positive(s, "factor", 1);
     rope->width = config->head_dim;
     for (size_t i = 0; i < qf_min(rope->width, QF_MAX_HEAD_DIM) / 2; i++)
-        rope->divisors[i] = (double)(i + 1) <= share * (double)rope->width / 2 ? factor : NO_TURN;
+        rope->divisors[i] = (double)(i + 1) <= share * (double)rope->width / 2 ? factor : NO_ROTATION;
 }
 
 /* Dynamic scaling starts only beyond the context. */
@@ -158,22 +158,22 @@ static double clamp_to_unit(double value) {
     return fmin(1, fmax(0, value));
 }
 
-/* The pair that turns so many times over the original context. */
-static double pair_turning(const qf_rope *rope, double turns, size_t width) {
-    return (double)width * log(rope->original_context / (turns * 2 * M_PI)) / (2 * log(rope->theta));
+/* The pair that rotates so many times over the original context. */
+static double pair_rotating(const qf_rope *rope, double rotations, size_t width) {
+    return (double)width * log(rope->original_context / (rotations * 2 * M_PI)) / (2 * log(rope->theta));
 }
 
 /* How far a pair goes from its own frequency (0) to that divided by the factor (1). */
 static double slowed_share(const qf_rope *rope, double frequency, size_t i, size_t width) {
     if (rope->type == QF_ROPE_LLAMA3) {
-        double turns = rope->original_context * frequency / (2 * M_PI);
-        if (rope->high_freq_factor <= rope->low_freq_factor) return turns < rope->low_freq_factor;
-        return 1 - clamp_to_unit((turns - rope->low_freq_factor) /
+        double rotations = rope->original_context * frequency / (2 * M_PI);
+        if (rope->high_freq_factor <= rope->low_freq_factor) return rotations < rope->low_freq_factor;
+        return 1 - clamp_to_unit((rotations - rope->low_freq_factor) /
                                  (rope->high_freq_factor - rope->low_freq_factor));
     }
     if (rope->type != QF_ROPE_YARN) return 1;
-    double low = pair_turning(rope, rope->beta_fast, width),
-           high = pair_turning(rope, rope->beta_slow, width);
+    double low = pair_rotating(rope, rope->beta_fast, width),
+           high = pair_rotating(rope, rope->beta_slow, width);
     low = fmax(rope->truncate ? floor(low) : low, 0);
     high = fmin(rope->truncate ? ceil(high) : high, (double)width - 1);
     return clamp_to_unit(((double)i - low) / (high == low ? 0.001 : high - low));

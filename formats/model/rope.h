@@ -6,8 +6,8 @@
 #include "formats/model/config.h"
 
 /* Sets the config's first RoPE from the old or the new keys. Needs config->context, extends it for YaRN and
- * may cut it for LongRoPE. `default_share` is the part of a head that is turned, or 0 if the family always
- * turns it all.
+ * may cut it for LongRoPE. `default_share` is the part of a head that is rotated, or 0 if the family always
+ * rotates it all.
  */
 void qf_read_rope(qf_config *config, qf_settings *settings, double default_theta, double default_share);
 

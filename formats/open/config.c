@@ -17,7 +17,7 @@ static void check_heads(const qf_config *c, qf_settings *s) {
     if (c->head_dim > QF_MAX_HEAD_DIM)
         qf_reject(s, "the head size %zu is over the limit of %d", c->head_dim, QF_MAX_HEAD_DIM);
     if (c->ropes[0].width % 2)
-        qf_reject(s, "head_dim (%zu) must be even for RoPE, as must the part that it turns", c->head_dim);
+        qf_reject(s, "head_dim (%zu) must be even for RoPE, as must the part that it rotates", c->head_dim);
 }
 
 /* A class spells its model type without underscores, or with them, in any case. */

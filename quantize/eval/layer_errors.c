@@ -45,8 +45,8 @@ static size_t state_size(const qq_layer_trace *trace) {
     return qr_stream_floats(config_of(trace), tokens_run(trace));
 }
 
-static float *state_before(const qq_layer_trace *trace, size_t step) {
-    return trace->states + step * state_size(trace);
+static float *state_before(const qq_layer_trace *trace, size_t visit) {
+    return trace->states + visit * state_size(trace);
 }
 
 bool qq_layer_trace_init(qq_layer_trace *trace, const qq_reference *reference, float *const logits[2],
@@ -68,16 +68,16 @@ void qq_layer_trace_release(qq_layer_trace *trace) {
     *trace = (qq_layer_trace){0};
 }
 
-static void enter_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
-                       float *input) {
+static void enter_visit(const qq_layer_trace *trace, qr_session *session, size_t visit, const float *before,
+                        float *input) {
     if (input != before) memcpy(input, before, state_size(trace) * sizeof *input);
-    qr_enter_visit(session, step, input, tokens_run(trace));
+    qr_enter_visit(session, visit, input, tokens_run(trace));
 }
 
-static void run_step(const qq_layer_trace *trace, qr_session *session, size_t step, const float *before,
-                     float *output) {
-    size_t layer = qf_layer_of_visit(config_of(trace), step);
-    enter_step(trace, session, step, before, output);
+static void run_visit(const qq_layer_trace *trace, qr_session *session, size_t visit, const float *before,
+                      float *output) {
+    size_t layer = qf_layer_of_visit(config_of(trace), visit);
+    enter_visit(trace, session, visit, before, output);
     qr_run_layer(session, layer, &weights_of(session)->layers[layer], output, tokens_run(trace), NULL);
 }
 
@@ -87,7 +87,7 @@ void qq_layer_trace_run(qq_layer_trace *trace, size_t window) {
     qr_run_embedding(reference->session, &weights_of(reference->session)->shared, trace->ids,
                      tokens_run(trace), trace->states);
     for (size_t i = 0; i < qf_visit_count(config_of(trace)); i++)
-        run_step(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
+        run_visit(trace, reference->session, i, state_before(trace, i), state_before(trace, i + 1));
 }
 
 qq_layer_errors *qq_layer_errors_new(size_t layers, qf_error *err) {
@@ -127,13 +127,13 @@ static void add_head(qq_layer_errors *errors, const qq_layer_trace *trace, qr_se
 void qq_layer_errors_add(qq_layer_errors *errors, const qq_layer_trace *trace, qr_session *session) {
     qr_run_embedding(session, &weights_of(session)->shared, trace->ids, tokens_run(trace), trace->real);
     add_ratio(&errors->embedding, trace, trace->real, trace->states, NULL);
-    for (size_t step = 0; step < qf_visit_count(config_of(trace)); step++) {
-        layer_sums *sums = &errors->layers[qf_layer_of_visit(config_of(trace), step)];
-        const float *before = state_before(trace, step), *output = state_before(trace, step + 1);
-        enter_step(trace, session, step, before, trace->input);
-        run_step(trace, session, step, before, trace->own);
+    for (size_t visit = 0; visit < qf_visit_count(config_of(trace)); visit++) {
+        layer_sums *sums = &errors->layers[qf_layer_of_visit(config_of(trace), visit)];
+        const float *before = state_before(trace, visit), *output = state_before(trace, visit + 1);
+        enter_visit(trace, session, visit, before, trace->input);
+        run_visit(trace, session, visit, before, trace->own);
         add_ratio(&sums->own, trace, trace->own, output, trace->input);
-        run_step(trace, session, step, trace->real, trace->real);
+        run_visit(trace, session, visit, trace->real, trace->real);
         add_ratio(&sums->accumulated, trace, trace->real, output, NULL);
     }
     add_head(errors, trace, session);

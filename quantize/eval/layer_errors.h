@@ -1,7 +1,7 @@
 /* Where a model's error arises. Each layer runs twice: on the reference's input, which shows what it
  * adds to the error, and on what the model's own earlier layers gave. Only scored positions count, so
- * the huge activations at a window's first token don't drown the rest. A layer that runs in several steps has
- * their sums. */
+ * the huge activations at a window's first token don't drown the rest. A layer that runs in several visits
+ * has their sums. */
 #ifndef QUANTIZE_EVAL_LAYER_ERRORS_H
 #define QUANTIZE_EVAL_LAYER_ERRORS_H
 
@@ -10,7 +10,7 @@
 /* The reference's residual stream over one window, and scratch memory. */
 typedef struct {
     const qq_reference *reference;
-    float *states;             /* a stream before each step, and after the last */
+    float *states;             /* a stream before each visit, and after the last */
     float *input, *own, *real; /* a stream each */
     float *logits[2];          /* borrowed; [QR_CHUNK_ROWS][vocab] each */
     const int32_t *ids;

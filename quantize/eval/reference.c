@@ -92,7 +92,7 @@ static bool check_shape(const qf_config *model, const qf_config *reference, qf_e
         {"MLP size", model->inner, reference->inner},
         {"number of heads", model->heads, reference->heads},
         {"number of key heads", model->kv_heads, reference->kv_heads},
-        {"number of steps", qf_visit_count(model), qf_visit_count(reference)},
+        {"number of layer visits", qf_visit_count(model), qf_visit_count(reference)},
         {"head size", model->head_dim, reference->head_dim},
     };
     for (size_t i = 0; i < QF_COUNT(sizes); i++)

@@ -121,7 +121,7 @@ typedef struct qr_kernels {
     /* y = f(x), times `gated` unless that is NULL. y may be either input. */
     void (*activate)(float *y, const float *x, const float *gated, size_t count, qf_activation f);
 
-    /* Turns each pair (x[i], x[i + pairs]) by the angle whose cosine and sine are given. */
+    /* Rotates each pair (x[i], x[i + pairs]) by the angle whose cosine and sine are given. */
     void (*rotate)(float *x, const float *cosines, const float *sines, size_t pairs);
 
     /* y += x * factor */

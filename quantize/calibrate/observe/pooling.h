@@ -1,7 +1,8 @@
-/* The moments of stages that a token meets any number of times: those of experts, of quaternion matrices, and
- * all of a recurrent model's. Their inputs can't be paired with the reference's, so nothing is corrected.
+/* The moments of stages that a token meets any number of times: those of experts and of a family's own block,
+ * and all of a model that revisits its layers. Their inputs can't be paired with the reference's, so nothing
+ * is corrected.
  *
- * A recurrent model has to be run whole, so one run serves a group of layers, and its streams stay as they
+ * Such a model has to be run whole, so one run serves a group of layers, and its streams stay as they
  * are after the embedding. In other models a group is one block. */
 #ifndef QUANTIZE_CALIBRATE_OBSERVE_POOLING_H
 #define QUANTIZE_CALIBRATE_OBSERVE_POOLING_H

@@ -163,12 +163,12 @@ bool qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, cons
 bool qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
                    size_t length, const qr_observer *observer, qf_error *err) {
     const qf_config *c = space->config;
-    for (size_t step = 0; step < qf_visit_count(c); step++) {
-        size_t layer = qf_layer_of_visit(c, step);
+    for (size_t visit = 0; visit < qf_visit_count(c); visit++) {
+        size_t layer = qf_layer_of_visit(c, visit);
         for (size_t window = 0; window < windows; window++) {
             if (!qq_may_go_on(space, err)) return false;
             float *hidden = stream + window * qr_stream_floats(c, length);
-            qr_enter_visit(space->session, step, hidden, length);
+            qr_enter_visit(space->session, visit, hidden, length);
             qr_run_layer(space->session, layer, &layers[layer], hidden, length, observer);
         }
         qq_release_weights(space);

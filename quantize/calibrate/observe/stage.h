@@ -53,7 +53,7 @@ bool qq_finish_stage_moments(const qq_workspace *space, const qq_stage *stage, q
 bool qq_pass_block(const qq_workspace *space, size_t layer, qr_block block, const qf_modules *modules,
                    float *stream, size_t windows, size_t length, qf_error *err);
 
-/* Moves them through every step. `observer` may be NULL. */
+/* Moves them through every visit. `observer` may be NULL. */
 bool qq_pass_model(const qq_workspace *space, const qf_modules *layers, float *stream, size_t windows,
                    size_t length, const qr_observer *observer, qf_error *err);
 

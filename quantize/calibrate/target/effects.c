@@ -24,13 +24,14 @@ static void embed(const qq_workspace *space, const qq_probe *probe, const qf_mod
                          probe->trial + i * window_size(space, probe));
 }
 
-/* Blocks are numbered through all steps. The stage's layer, if there is a stage, runs as `changed`. */
+/* Blocks are numbered through all visits. The stage's layer, if there is a stage, runs as `changed`. */
 static bool run_blocks(const qq_workspace *space, const qq_probe *probe, size_t first, size_t end,
                        const qq_stage *stage, const qf_modules *changed, qf_error *err) {
     for (size_t block = first; block < end; block++) {
-        size_t step = block / QR_BLOCK_COUNT, layer = qf_layer_of_visit(space->config, step);
+        size_t visit = block / QR_BLOCK_COUNT, layer = qf_layer_of_visit(space->config, visit);
         for (size_t i = 0; block % QR_BLOCK_COUNT == 0 && i < probe->count; i++)
-            qr_enter_visit(space->session, step, probe->trial + i * window_size(space, probe), probe->length);
+            qr_enter_visit(space->session, visit, probe->trial + i * window_size(space, probe),
+                           probe->length);
         if (!qq_pass_block(space, layer, block % QR_BLOCK_COUNT,
                            stage && layer == stage->layer ? changed : &space->weights->layers[layer],
                            probe->trial, probe->count, probe->length, err))

@@ -17,7 +17,7 @@ void qq_view_gguf_tensor(qf_tensor *tensor, qq_gguf_view *view, const qq_gguf_ty
 /* The types that hold the codes of any tensor of a GGUF; none for floats. */
 qq_exact qq_exact_of_gguf(const qf_tensor *tensor);
 
-/* RoPE turns a checkpoint's output i of a head with output i + head / 2, and some families' GGUFs make the
+/* RoPE rotates a checkpoint's output i of a head with output i + head / 2, and some families' GGUFs make the
  * two neighbours. These say where the first order's output is in the second, and the reverse. A head of 0
  * moves nothing. */
 size_t qq_paired_index(size_t index, size_t head);
