@@ -1,7 +1,7 @@
 /* Integer weights of any width times rounded activations.
  *
- * Each lane is a row (see pack/integer.h). A slab of 32 columns is unpacked into registers once and then
- * meets every token of a block, so one loop serves decoding and prefill, with the same results. */
+ * Each lane is a row (see pack/integer.h). A slab of 32 columns meets every token of a block before the next
+ * is read, so one loop serves decoding and prefill, with the same results. */
 #ifndef RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 #define RUNNER_KERNELS_SIMD_MATMUL_INTEGER_H
 
@@ -68,11 +68,12 @@ static void round_to_fine_slabs(const qr_input *input, size_t token) {
 typedef struct {
     code_form codes;
     bool halves; /* groups may end in the middle of a slab */
-    bool lone;   /* there is one token, so codes are used as they are unpacked */
+    bool lone;   /* there is one token */
+    bool holds;  /* a slab is unpacked once for all tokens; otherwise codes are used as they are unpacked */
 } strip_form;
 
 QF_INLINE size_t vectors_at_once(strip_form form) {
-    return form.lone ? TILE_VECTORS : form.codes.in_words ? WORD_VECTORS : HELD_VECTORS;
+    return !form.holds ? TILE_VECTORS : form.codes.in_words ? WORD_VECTORS : HELD_VECTORS;
 }
 
 QF_INLINE size_t quads_at_once(strip_form form) {
@@ -119,7 +120,7 @@ QF_INLINE vf group_at(const strip *s, strip_place at, size_t vector, qf_part par
 
 /* The weights at a place, in registers as far as they fit. */
 typedef struct {
-    quad_codes codes[MOST_VECTORS][QF_SLAB_QUADS]; /* unless form.lone */
+    quad_codes codes[MOST_VECTORS][QF_SLAB_QUADS]; /* if form.holds */
     const uint8_t *lines[MOST_VECTORS];
     vf scales[MOST_VECTORS];
 } held_weights;
@@ -144,7 +145,7 @@ QF_INLINE token_dots dot_tokens(const strip *s, strip_place at, const held_weigh
         EACH (part, parts) {
             vu codes[MOST_VECTORS];
             EACH (v, vectors_at_once(form)) {
-                codes[v] = (form.lone ? quad_at(s, at, w->lines[v], q, form) : w->codes[v][q]).part[part];
+                codes[v] = (form.holds ? w->codes[v][q] : quad_at(s, at, w->lines[v], q, form)).part[part];
                 if (tokens > 2) LOAD_NOW(codes[v]);
             }
             EACH (t, tokens) {
@@ -196,6 +197,20 @@ QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, c
         add_tokens_overlapped(sums, s, at, w, x, 1, form);
 }
 
+/* Takes tokens from `done` on, a set at a time, unpacking the slab again for each, and returns how many are
+ * then done. */
+QF_INLINE size_t add_unheld_sets(float *sums, const strip *s, strip_place at, held_weights *w,
+                                 const slab_input *x, size_t done, size_t tokens, size_t set,
+                                 strip_form form) {
+    for (; done + set <= tokens; done += set) {
+        EACH (v, vectors_at_once(form)) HIDE_ORIGIN(w->lines[v]);
+        const slab_input *own = x + done * part_count(form.codes);
+        token_dots dots = dot_tokens(s, at, w, own, set, form);
+        add_dots(sums + done * STRIP_ROWS, &dots, w, own, set, form);
+    }
+    return done;
+}
+
 /* An offset meets only the sum of the activations. */
 QF_INLINE void add_offsets(float *sums, const strip *s, strip_place at, const slab_input *x, size_t tokens,
                            strip_form form) {
@@ -218,10 +233,14 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const slab
     EACH (v, vectors_at_once(form)) {
         held.scales[v] = group_at(s, at, v, QF_PART_SCALES) * (1.0F / (float)code_dot_factor(form.codes));
         held.lines[v] = lines_at(at, v, form);
-        if (form.lone) continue;
+        if (!form.holds) continue;
         EACH (q, quads_at_once(form)) held.codes[v][q] = quad_at(s, at, held.lines[v], q, form);
     }
-    if (VECTOR_BYTES == 32 && !form.codes.in_words) {
+    if (!form.holds && !form.lone) {
+        size_t done = 0;
+        EACH (i, 3)
+            done = add_unheld_sets(sums + at.row, s, at, &held, x, done, tokens, WORD_TOKENS >> i, form);
+    } else if (VECTOR_BYTES == 32 && !form.codes.in_words) {
         add_tokens_overlapped(sums + at.row, s, at, &held, x, tokens, form);
     } else {
         add_tokens_in_sets(sums + at.row, s, at, &held, x, tokens, form);
@@ -233,7 +252,7 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const slab
 QF_INLINE void prefetch_slab(const strip *s, const tile_view *tile, size_t slab, strip_form form) {
     size_t lines = form.codes.lines, tile_bytes = qf_tile_code_bytes(s->w.cols, lines),
            at = slab * lines * QF_LINE_BYTES;
-    if (form.lone) {
+    if (!form.holds) {
         prefetch_codes(tile, at, lines, tile_bytes);
     } else {
         EACH (line, lines) prefetch(tile->codes, STRIP_TILES * tile_bytes + at + line * QF_LINE_BYTES);
@@ -269,8 +288,8 @@ QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const slab_i
 QF_INLINE_KERNEL void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
     _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
     size_t strip_rows =
-        form.lone ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS
-                  : STRIP_ROWS;
+        !form.holds ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS
+                    : STRIP_ROWS;
     strip s = {.w = *p->weights, .table = table_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
@@ -289,11 +308,18 @@ QF_INLINE_KERNEL void multiply_strips(const qr_product *p, size_t all_tokens, st
     }
 }
 
+/* AVX2's registers hold the slab of only one vector of rows. Where unpacking is cheap, it is better to repeat
+ * it and let two vectors share each load of the activations. */
+QF_INLINE bool unpacks_again(code_form codes, bool halves) {
+    return VECTOR_BYTES == 32 && codes.kind == PLAIN_CODES && !halves && (codes.bits == 4 || codes.bits == 8);
+}
+
 QF_INLINE void multiply_in_form(const qr_product *p, code_form codes, bool halves) {
     if (p->input->tokens == 1) {
-        multiply_strips(p, 1, (strip_form){codes, halves, true});
+        multiply_strips(p, 1, (strip_form){codes, halves, true, false});
     } else {
-        multiply_strips(p, p->input->tokens, (strip_form){codes, halves, false});
+        multiply_strips(p, p->input->tokens,
+                        (strip_form){codes, halves, false, !unpacks_again(codes, halves)});
     }
 }
 

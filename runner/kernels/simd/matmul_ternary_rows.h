@@ -55,7 +55,14 @@ static void round_to_chunks(const qr_input *input, size_t token) {
     }
 }
 
-/* Each lane's 32 codes times their activations. */
+typedef int16_t partial_words __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Where partial sums are 16 bits wide, a whole block's still fit. */
+QF_INLINE vi add_partials(vi a, vi b) {
+    return DOT_BITS == 8 ? a + b : (vi)((partial_words)a + (partial_words)b);
+}
+
+/* Each lane's 32 codes times their activations, as a partial sum. */
 QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
     const uint32_t low_code = 0x03030303, even = 0x55555555;
     vu codes[2] = {(pos & even) + (~neg & even), vu_average_bytes(pos & ~even, ~neg & ~even)};
@@ -66,7 +73,7 @@ QF_INLINE vi dot_chunk(vu pos, vu neg, const chunk_input *x) {
             ones = dot_add(ones, pair & low_code, vu_load(x->by_bit[4 * nibble + odd]));
             fours = dot_add(fours, pair & low_code << 2, vu_load(x->by_bit[4 * nibble + 2 + odd]));
         }
-    return dot_widen(ones, 1) + (dot_widen(fours, 1) >> 2);
+    return add_partials(ones, DOT_BITS == 8 ? fours >> 2 : (vi)((partial_words)fours >> 2));
 }
 
 /* In each quarter: the even lanes of a and then those of b, or the odd ones. */
@@ -90,10 +97,10 @@ QF_INLINE vf lane_of_rows(const vf rows[CHUNK_ROWS], size_t lane) {
 }
 
 QF_INLINE vf add_neighbours(vf a, vf b) {
-    return (vf)((vi)pick(a, b, false) + (vi)pick(a, b, true));
+    return (vf)add_partials((vi)pick(a, b, false), (vi)pick(a, b, true));
 }
 
-/* In each quarter: each row's sum over the lanes of a part. The lanes are integers. */
+/* In each quarter: each row's sum over the lanes of a part. The lanes are partial sums. */
 QF_INLINE vi part_of_rows(const vf rows[CHUNK_ROWS], size_t part, size_t parts) {
     if (parts == 4) return (vi)lane_of_rows(rows, part);
     vf low = add_neighbours(rows[0], rows[1]), high = add_neighbours(rows[2], rows[3]);
@@ -150,7 +157,8 @@ QF_INLINE four_floats add_blocks(four_floats sums, const vf dots[CHUNK_ROWS],
                                  chunk_form form) {
     vf products[4], scales[4];
     EACH (part, form.parts) {
-        products[part] = vf_from_vi(part_of_rows(dots, part, form.parts) + (vi)vu_load(x->minus_sums[part]));
+        products[part] =
+            vf_from_vi(dot_widen(part_of_rows(dots, part, form.parts), 1) + (vi)vu_load(x->minus_sums[part]));
         vf own = form.grouped ? lane_of_rows(group_scales, part * 4 / form.parts) * factors : factors;
         scales[part] = own * vf_load(x->scales[part]);
     }
@@ -184,9 +192,13 @@ QF_INLINE four_floats add_chunk(four_floats sums, row_set set, vf factors, size_
 QF_INLINE four_floats dot_row_set(row_set set, const chunk_input *x, chunk_form form) {
     size_t whole = set.row_bytes / VECTOR_BYTES, rest = set.row_bytes % VECTOR_BYTES;
     vf factors = vf_splat(row_factor(set.w, set.first, form.grouped));
-    if (set.stride && set.w->grouping == QF_PER_ROW)
-        factors = vf_permute(vf_load_some((const float *)set.w->part[QF_PART_SCALES] + set.first, CHUNK_ROWS),
-                             vi_lane_numbers() & 3);
+    if (set.stride && set.w->grouping == QF_PER_ROW) {
+        const uint8_t *scales = set.w->part[QF_PART_SCALES] + set.first * sizeof(float);
+        prefetch_near(scales, QF_LINE_BYTES);
+        four_floats four;
+        memcpy(&four, scales, sizeof four);
+        EACH (lane, LANES) factors[lane] = four[lane % 4];
+    }
     four_floats sums = {0};
     for (size_t chunk = 0; chunk < whole; chunk++)
         sums = add_chunk(sums, set, factors, chunk, VECTOR_BYTES, x + chunk, form);
