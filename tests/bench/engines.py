@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -135,8 +134,11 @@ class Peer:
         switches = ["-fa", chosen.pop("-fa", "1"), *(name for name, value in chosen.items() if value == "1")]
         sizes = ("-c", 2048, "-npp", 1, "-ntg", load.new_tokens, "-npl", load.sequences)
         program = self.program.with_name("llama-batched-bench")
-        done = run(program, "-m", model, "-t", self.threads, "--output-format", "jsonl", *sizes, *switches)
-        return float(re.findall(r'"speed_tg": *([\d.]+)', done.stdout + done.stderr)[-1])
+        table = run(program, "-m", model, "-t", self.threads, *sizes, *switches)
+        rows = [
+            line.split("|") for line in (table.stdout + table.stderr).splitlines() if line.startswith("|")
+        ]
+        return float(rows[-1][[cell.strip() for cell in rows[0]].index("S_TG t/s")])
 
     def first_token(self, model: Path) -> float:
         request = ("-p", PROMPT, "-n", 1, "-t", self.threads, "-c", 256, "--no-warmup", "--log-disable")

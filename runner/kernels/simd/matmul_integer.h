@@ -12,7 +12,7 @@ enum {
     BLOCK_TOKENS = 64,                    /* their sums stay in the first-level cache */
     HELD_VECTORS = VECTOR_REGISTERS / 16, /* vectors of rows whose unpacked slab fits in registers */
     WORD_VECTORS = 2,
-    WORD_TOKENS = 4, /* a slab in words never fits, so each load of it serves several tokens */
+    SET_TOKENS = 4, /* where a slab is not in registers, each load of it serves so many */
     MOST_VECTORS = TILE_VECTORS > WORD_VECTORS ? TILE_VECTORS : WORD_VECTORS,
     HALF_QUADS = QF_SLAB_QUADS / 2,
 };
@@ -76,6 +76,11 @@ QF_INLINE size_t vectors_at_once(strip_form form) {
     return !form.holds ? TILE_VECTORS : form.codes.in_words ? WORD_VECTORS : HELD_VECTORS;
 }
 
+/* Several tokens that unpack for themselves take a tile at a time, which keeps the loop over slabs short. */
+QF_INLINE bool is_tile_by_tile(strip_form form) {
+    return !form.holds && !form.lone;
+}
+
 QF_INLINE size_t quads_at_once(strip_form form) {
     return form.halves ? HALF_QUADS : QF_SLAB_QUADS;
 }
@@ -130,7 +135,7 @@ QF_INLINE int32_t minus_sum_at(const slab_input *x, strip_place at, strip_form f
 }
 
 typedef struct {
-    code_dot dots[WORD_TOKENS][MOST_VECTORS];
+    code_dot dots[SET_TOKENS][MOST_VECTORS];
 } token_dots;
 
 /* The codes at a place times a few tokens. */
@@ -182,7 +187,7 @@ QF_INLINE void add_tokens_overlapped(float *sums, const strip *s, strip_place at
 
 QF_INLINE void add_tokens_in_sets(float *sums, const strip *s, strip_place at, const held_weights *w,
                                   const slab_input *x, size_t tokens, strip_form form) {
-    size_t set = form.codes.in_words ? WORD_TOKENS : 2, parts = part_count(form.codes);
+    size_t set = form.codes.in_words ? SET_TOKENS : 2, parts = part_count(form.codes);
     /* A block of words may outgrow the second-level cache, so each tile asks for its share of the next slab.
      */
     size_t share = set * parts * sizeof *x / STRIP_TILES,
@@ -236,10 +241,10 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const slab
         if (!form.holds) continue;
         EACH (q, quads_at_once(form)) held.codes[v][q] = quad_at(s, at, held.lines[v], q, form);
     }
-    if (!form.holds && !form.lone) {
-        size_t done = 0;
-        EACH (i, 3)
-            done = add_unheld_sets(sums + at.row, s, at, &held, x, done, tokens, WORD_TOKENS >> i, form);
+    if (is_tile_by_tile(form)) {
+        size_t done = add_unheld_sets(sums + at.row, s, at, &held, x, 0, tokens, SET_TOKENS, form);
+        if (tokens % SET_TOKENS)
+            EACH (i, 2) done = add_unheld_sets(sums + at.row, s, at, &held, x, done, tokens, 2 - i, form);
     } else if (VECTOR_BYTES == 32 && !form.codes.in_words) {
         add_tokens_overlapped(sums + at.row, s, at, &held, x, tokens, form);
     } else {
@@ -252,17 +257,18 @@ QF_INLINE void add_place(float *sums, const strip *s, strip_place at, const slab
 QF_INLINE void prefetch_slab(const strip *s, const tile_view *tile, size_t slab, strip_form form) {
     size_t lines = form.codes.lines, tile_bytes = qf_tile_code_bytes(s->w.cols, lines),
            at = slab * lines * QF_LINE_BYTES;
-    if (!form.holds) {
+    if (form.lone) {
         prefetch_codes(tile, at, lines, tile_bytes);
     } else {
-        EACH (line, lines) prefetch(tile->codes, STRIP_TILES * tile_bytes + at + line * QF_LINE_BYTES);
+        size_t ahead = form.holds ? STRIP_TILES * tile_bytes : PREFETCH_BYTES;
+        EACH (line, lines) prefetch(tile->codes, ahead + at + line * QF_LINE_BYTES);
     }
 }
 
 QF_INLINE void add_rows(float *sums, const strip *s, strip_place at, const slab_input *x, size_t tokens,
                         strip_form form) {
     size_t rows = vectors_at_once(form) * LANES, tiles = qf_ceil_div(rows, QF_TILE_ROWS);
-    for (size_t tile = 0; tile < s->tile_count; tile += tiles) {
+    for (size_t tile = 0; tile < (is_tile_by_tile(form) ? 1 : s->tile_count); tile += tiles) {
         at.tile = &s->tiles[tile];
         if (at.half == 0)
             EACH (i, tiles) prefetch_slab(s, at.tile + i, at.slab, form);
@@ -287,9 +293,12 @@ QF_INLINE void multiply_strip(float *restrict sums, const strip *s, const slab_i
 
 QF_INLINE_KERNEL void multiply_strips(const qr_product *p, size_t all_tokens, strip_form form) {
     _Alignas(64) float sums[BLOCK_TOKENS * STRIP_ROWS];
-    size_t strip_rows =
-        !form.holds ? stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)) * QF_TILE_ROWS
-                    : STRIP_ROWS;
+    size_t streams = stream_count(qf_tile_code_bytes(p->weights->cols, form.codes.lines)),
+           strip_rows = (form.lone    ? streams
+                         : form.holds ? STRIP_TILES
+                                      : 1) *
+                        QF_TILE_ROWS;
+    size_t vectors = (is_tile_by_tile(form) ? 1 : STRIP_TILES) * TILE_VECTORS;
     strip s = {.w = *p->weights, .table = table_of(p->weights->encoding, form.codes)};
     for (size_t token = 0; token < all_tokens; token += BLOCK_TOKENS) {
         size_t tokens = qf_min(BLOCK_TOKENS, all_tokens - token);
@@ -298,7 +307,8 @@ QF_INLINE_KERNEL void multiply_strips(const qr_product *p, size_t all_tokens, st
             s.tile_count = qf_ceil_div(rows, QF_TILE_ROWS);
             for (size_t i = 0; i < strip_rows / QF_TILE_ROWS; i++) /* a tile past the last repeats it */
                 s.tiles[i] = view_tile(&s.w, row / QF_TILE_ROWS + qf_min(i, s.tile_count - 1), form.codes);
-            memset(sums, 0, tokens * STRIP_ROWS * sizeof *sums);
+            for (size_t t = 0; t < tokens; t++)
+                EACH (v, vectors) vf_store(sums + t * STRIP_ROWS + v * LANES, (vf){0});
             multiply_strip(sums, &s, block_of(p->input, token, part_count(form.codes)), tokens, form);
             for (size_t t = 0; t < tokens; t++)
                 for (size_t r = 0; r < rows; r += LANES)
