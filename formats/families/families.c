@@ -40,6 +40,7 @@ const qf_own_option *qf_own_option_at(size_t index) {
 
 bool qf_set_own_option(qf_config *config, size_t index, size_t value, qf_error *err) {
     const qf_own_option *option = qf_own_option_at(index), *own = config->architecture->options;
+    if (!option) return qf_fail(err, "there is no such option");
     while (own && own->flag && own != option) own++;
     if (own != option)
         return qf_fail(err, "a %s model has no %s to set", config->architecture->model_type, option->noun);

@@ -36,6 +36,7 @@ static qf_role_info describe_spectral(const qf_torus *t, size_t side, size_t ind
            is_imaginary = index / QF_QUATERNION % 2;
     qf_role_info info = {"spectral",
                          true,
+                         false,
                          2,
                          bins * side,
                          side,
@@ -51,19 +52,20 @@ static qf_role_info describe_own_role(const qf_config *c, size_t index) {
     qf_torus t = qf_torus_of(c);
     size_t width = c->hidden, side = width / QF_QUATERNION;
     const qf_role_info singles[QF_TORUS_PLACING] = {
-        [QF_TORUS_PLACING_BIAS] = {"bias", false, 1, 1, width, .module = TORUS "torus_proj.0.bias$"},
-        [QF_TORUS_ANGLES] = {"angles", false, 2, 4, width, true, .module = TORUS "torus_proj.2"},
-        [QF_TORUS_NODES] = {"nodes", false, 2, t.rings * t.angles, width, .module = TORUS "node_embed$"},
-        [QF_TORUS_EDGES] = {"edges", false, 2, 4, QF_QUATERNION, .module = TORUS "edge_quat$"},
-        [QF_TORUS_NODE_NET_BIAS] = {"bias", false, 1, 1, width, .module = TORUS "node_net.bias$"},
-        [QF_TORUS_READOUT_UP] = {"readout_up", true, 2, 2 * width, width, true, .module = TORUS "readout.0"},
-        [QF_TORUS_READOUT_DOWN] = {"readout_down", true, 2, width, 2 * width, true,
+        [QF_TORUS_PLACING_BIAS] = {"bias", false, false, 1, 1, width, .module = TORUS "torus_proj.0.bias$"},
+        [QF_TORUS_ANGLES] = {"angles", false, true, 2, 4, width, .module = TORUS "torus_proj.2"},
+        [QF_TORUS_NODES] = {"nodes", false, false, 2, t.rings * t.angles, width,
+                            .module = TORUS "node_embed$"},
+        [QF_TORUS_EDGES] = {"edges", false, false, 2, 4, QF_QUATERNION, .module = TORUS "edge_quat$"},
+        [QF_TORUS_NODE_NET_BIAS] = {"bias", false, false, 1, 1, width, .module = TORUS "node_net.bias$"},
+        [QF_TORUS_READOUT_UP] = {"readout_up", true, true, 2, 2 * width, width, .module = TORUS "readout.0"},
+        [QF_TORUS_READOUT_DOWN] = {"readout_down", true, true, 2, width, 2 * width,
                                    .module = TORUS "readout.2"},
     };
     if (index < QF_TORUS_PLACING) return singles[index];
     if (index >= QF_TORUS_SPECTRAL) return describe_spectral(&t, side, index - QF_TORUS_SPECTRAL);
     bool places = index < QF_TORUS_NODE_NET;
-    qf_role_info info = {places ? "placing" : "node_net", true, 2, side, .cols = side};
+    qf_role_info info = {places ? "placing" : "node_net", true, false, 2, side, .cols = side};
     snprintf(info.module, sizeof info.module, TORUS "%s.W%c", places ? "torus_proj.0" : "node_net",
              "wxyz"[(index - QF_TORUS_PLACING) % QF_QUATERNION]);
     return info;

@@ -137,12 +137,9 @@ qf_role_info qf_describe_role(const qf_config *c, qf_role role) {
                            [OUT_BIAS] = c->out_bias,
                            [MLP_BIAS] = c->mlp_bias};
     qf_role kind = kind_of(role);
-    qf_role_info info = {kinds[kind].name,
-                         kinds[kind].form == PROJECTION,
-                         ranks[kinds[kind].form],
-                         size_of(c, kinds[kind].rows),
-                         size_of(c, kinds[kind].cols),
-                         .has_bias = biases[kinds[kind].bias]};
+    qf_role_info info = {
+        kinds[kind].name,        kinds[kind].form == PROJECTION, biases[kinds[kind].bias],
+        ranks[kinds[kind].form], size_of(c, kinds[kind].rows),   .cols = size_of(c, kinds[kind].cols)};
     if (kind >= QF_ROLE_EXPERT_GATE) {
         info.parts = c->experts.count;
         info.parts_read = c->experts.chosen;

@@ -72,8 +72,8 @@ bool qf_has_role(const qf_config *config, qf_role role, size_t layer);
 typedef struct {
     const char *name;   /* such as "q" or "embedding" */
     bool is_projection; /* a matrix that activations are multiplied by, and that is worth quantizing */
-    size_t rank, rows, cols;
     bool has_bias;
+    size_t rank, rows, cols;
     /* If not zeros, a checkpoint holds the weight as [in][out][planes[0]][planes[1]], which we take as a
      * matrix for each plane, one above another. */
     size_t planes[2];
@@ -104,6 +104,7 @@ struct qf_architecture {
     /* If set, the row is only for configs that name this class in "architectures". */
     const char *class_name;
     bool transposed; /* checkpoints hold the layers' matrices as [in, out] */
+    bool is_not_in_transformers;
     /* Reads the family's keys into the config, with the family's defaults. */
     void (*read_config)(qf_config *config, qf_settings *settings);
     /* If not NULL, settles what only the tensors can say. */
@@ -113,7 +114,6 @@ struct qf_architecture {
     bool (*split_fused)(qf_store *store, bool always, qf_error *err);
     /* If not NULL, knows a checkpoint that is published with no config.json, and gives it one. */
     bool (*imply_files)(qf_store *store, qf_error *err);
-    bool is_not_in_transformers;
 
     /* For a family with a block of its own. Each pair is NULL if it isn't needed. */
     size_t (*count_own_roles)(const qf_config *config);

@@ -30,9 +30,8 @@ struct qr_batch {
     slot slots[QR_MAX_SEQUENCES]; /* in the order in which they took their requests */
 };
 
-#define EACH_SLOT(s, batch)                                                                                  \
-    for (slot *s = (batch)->slots; (s) < (batch)->slots + (batch)->options.parallel;                         \
-         (s)++) // NOLINT(bugprone-macro-parentheses): it declares s
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares s
+#define EACH_SLOT(s, b) for (slot *s = (b)->slots; s < (b)->slots + (b)->options.parallel; s++)
 
 static size_t default_cache_bytes(const qr_engine *engine) {
     const qf_store *store = qr_model_store(qr_engine_model(engine));
@@ -175,6 +174,7 @@ static void try_to_start(qr_batch *b, slot *s) {
         if (common > qr_sequence_length(other->sequence)) coming = qf_max(coming, common);
     }
     if (coming >= reusable + LEAST_SHARED) return;
+    /* Its old text is about to go, so where the two part is noted now. */
     size_t before = in_common(s->request, &(slot){.sequence = s->sequence});
     qr_generation_start(s->generation, best);
     s->has_started = true;
@@ -190,7 +190,7 @@ static qr_feed next_feed(qr_batch *b, slot *s, size_t most) {
 static void advance(qr_batch *b, slot *s, const qr_feed *feed) {
     if (qr_sequence_length(s->sequence) == s->save_at) qr_sequence_save(s->sequence, QR_SAVED_PREFIX);
     qr_generation_advance(s->generation, feed);
-    if (s->request->has_ended) vacate(b, s);
+    if (s->request && s->request->has_ended) vacate(b, s);
 }
 
 void qr_batch_step(qr_batch *batch) {
@@ -200,7 +200,8 @@ void qr_batch_step(qr_batch *batch) {
     slot *fed[QR_MAX_SEQUENCES];
     size_t count = 0, room = STEP_TOKENS;
     EACH_SLOT (s, batch) {
-        if (s->request && !s->has_started && !s->lacks_memory) try_to_start(batch, s);
+        if (!s->request || s->lacks_memory) continue;
+        if (!s->has_started) try_to_start(batch, s);
         if (!s->has_started || (!room && !s->request->outcome.new_tokens)) continue;
         fed[count] = s;
         feeds[count] = next_feed(batch, s, qf_max(room, 1));

@@ -105,8 +105,9 @@ QF_INLINE float vf_sum(vf v) {
     return v[0];
 }
 
-QF_INLINE four_floats vf_four_sums(const vf v[4]) {
-    return (four_floats){vf_sum(v[0]), vf_sum(v[1]), vf_sum(v[2]), vf_sum(v[3])};
+QF_INLINE four_floats four_fma(four_floats a, four_floats b, four_floats addend) {
+    for (size_t i = 0; i < 4; i++) addend[i] = fmaf(a[i], b[i], addend[i]);
+    return addend;
 }
 
 QF_INLINE float vf_largest(vf v) {
