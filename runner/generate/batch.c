@@ -140,14 +140,19 @@ static void fit_in_memory(qr_batch *b) {
     }
 }
 
-/* How many tokens of a request, short of its last, another slot has or will have. */
+/* How many tokens of a request, short of its last, a text starts with. */
+static size_t shared_with(const qr_request *request, const int32_t *ids, size_t count) {
+    return qr_common_prefix(request->tokens.ids, ids, qf_min(request->tokens.count - 1, count));
+}
+
+static size_t held_by(const qr_request *request, const qr_sequence *sequence) {
+    return shared_with(request, qr_sequence_tokens(sequence), qr_sequence_length(sequence));
+}
+
+/* Those that another slot has or will have. */
 static size_t in_common(const qr_request *request, const slot *other) {
-    const qr_tokens *own = &request->tokens;
-    if (other->request)
-        return qr_common_prefix(own->ids, other->request->tokens.ids,
-                                qf_min(own->count - 1, other->request->tokens.count));
-    return qr_common_prefix(own->ids, qr_sequence_tokens(other->sequence),
-                            qf_min(own->count - 1, qr_sequence_length(other->sequence)));
+    if (!other->request) return held_by(request, other->sequence);
+    return shared_with(request, other->request->tokens.ids, other->request->tokens.count);
 }
 
 /* A sequence that can't go back must stop where others part from it, and be saved there. */
@@ -175,7 +180,7 @@ static void try_to_start(qr_batch *b, slot *s) {
     }
     if (coming >= reusable + LEAST_SHARED) return;
     /* Its old text is about to go, so where the two part is noted now. */
-    size_t before = in_common(s->request, &(slot){.sequence = s->sequence});
+    size_t before = held_by(s->request, s->sequence);
     qr_generation_start(s->generation, best);
     s->has_started = true;
     s->save_at = before >= reusable + LEAST_SHARED && !qr_sequence_rewinds_freely(s->sequence) ? before : 0;

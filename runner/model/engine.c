@@ -144,7 +144,7 @@ qr_sequence *qr_engine_new_sequence(const qr_engine *engine, qf_error *err) {
 }
 
 bool qr_engine_is_interrupted(const qr_engine *engine) {
-    return engine->options.is_interrupted && engine->options.is_interrupted();
+    return qr_is_interrupted(&engine->options);
 }
 
 size_t qr_engine_context(const qr_engine *engine) {

@@ -122,7 +122,7 @@ bool qr_run_pass(qr_engine *e, const qr_piece *pieces, size_t count, float *logi
     qr_embed(e, shared, e->ids, e->positions, pass.tokens, e->hidden);
     qr_prepare_ropes(e, pass.tokens);
     for (size_t visit = 0; visit < qf_visit_count(e->config); visit++) {
-        if (e->options.is_interrupted && e->options.is_interrupted()) return false;
+        if (qr_is_interrupted(&e->options)) return false;
         aim_at_visit(e, &pass, pieces, visit);
         qr_begin_visit(e, visit, e->hidden, pass.tokens);
         for (qr_block block = 0; block < QR_BLOCK_COUNT; block++) qr_apply_block(e, block, &pass, e->hidden);

@@ -23,4 +23,8 @@ typedef struct {
     bool (*is_interrupted)(void); /* may be NULL; a feed asks before each layer, and fails if so */
 } qr_options;
 
+static inline bool qr_is_interrupted(const qr_options *options) {
+    return options->is_interrupted && options->is_interrupted();
+}
+
 #endif
